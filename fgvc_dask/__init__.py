@@ -1,0 +1,1 @@
+"""Fine-grained image classification and cosegmentation on Dask and Zarr."""
