@@ -1,0 +1,132 @@
+"""Histograms of gradient orientation, pooled over the cells of a grid."""
+
+import numpy as np
+
+from fgvc_dask.methods.descriptors.grid import Axis
+from fgvc_dask.methods.kernels import kernel
+
+ORIENTATIONS = 8
+f32 = np.float32
+
+
+def pool_gradients(plane: np.ndarray, rows: Axis, columns: Axis, bin_size: int) -> np.ndarray:
+    """Histograms (cell rows, cell columns * 8) of one float32 plane (H, W).
+
+    A pixel's gradient is shared between its two nearest orientations, and averaged into cells by
+    a triangular window ``2 * bin_size - 1`` wide. The image's edge repeats outwards.
+    """
+    height, width = plane.shape
+    slot_of_row = np.full(height, -1)
+    slot_of_row[rows.cells] = np.arange(len(rows.cells))
+    window = (np.arange(bin_size, 0, -1) / bin_size**2).astype(f32)
+    cells = np.empty((len(rows.cells), len(columns.cells) * ORIENTATIONS), f32)
+    recent = np.empty((2 * bin_size - 1, ORIENTATIONS * width), f32)
+    scratch = np.empty((3, ORIENTATIONS * (width + 2 * bin_size)), f32)
+    _pool(plane, slot_of_row, columns.cells, window, recent, scratch, cells)
+    return cells
+
+
+@kernel
+def _pool(
+    plane: np.ndarray,
+    slot_of_row: np.ndarray,
+    columns: np.ndarray,
+    window: np.ndarray,
+    recent: np.ndarray,
+    scratch: np.ndarray,
+    cells: np.ndarray,
+) -> None:
+    """Stream the rows through ``recent``, a ring small enough to stay in the processor's cache."""
+    height, width = plane.shape
+    span, reach, n = len(recent), len(window) - 1, ORIENTATIONS * width
+    margin = ORIENTATIONS * reach
+    a, b, padded = scratch[0], scratch[1], scratch[2]
+    for y in range(height + reach):
+        if y < height:
+            _gradient(plane, y, a, b)
+            _to_polar(a, b, width)
+            _share_out(a, b, recent[y % span], width)
+        centre = y - reach
+        if centre < 0 or slot_of_row[centre] < 0:
+            continue
+
+        _scale(recent[centre % span], window[0], a, n)
+        for k in range(1, reach + 1):
+            above, below = max(centre - k, 0), min(centre + k, height - 1)
+            _add_pair(recent[above % span], recent[below % span], window[k], a, n)
+
+        _interleave(a, padded[margin:], width)
+        for i in range(margin):
+            padded[i] = padded[margin + i % ORIENTATIONS]
+            padded[margin + n + i] = padded[margin + n - ORIENTATIONS + i % ORIENTATIONS]
+        _scale(padded[margin:], window[0], b, n)
+        for k in range(1, reach + 1):
+            shift = ORIENTATIONS * k
+            _add_pair(padded[margin - shift :], padded[margin + shift :], window[k], b, n)
+        _pick(b, columns, cells[slot_of_row[centre]])
+
+
+@kernel
+def _gradient(plane: np.ndarray, y: int, dx: np.ndarray, dy: np.ndarray) -> None:
+    """Central differences along row ``y``, one-sided at the edges."""
+    height, width = plane.shape
+    top, bottom = max(y - 1, 0), min(y + 1, height - 1)
+    row, above, below, scale = plane[y], plane[top], plane[bottom], f32(1 / (bottom - top))
+    for x in range(width):
+        dy[x] = scale * (below[x] - above[x])
+    for x in range(width - 2):
+        dx[x + 1] = f32(0.5) * (row[x + 2] - row[x])
+    dx[0], dx[width - 1] = row[1] - row[0], row[width - 1] - row[width - 2]
+
+
+@kernel
+def _to_polar(dx: np.ndarray, dy: np.ndarray, width: int) -> None:
+    """Overwrite ``dx`` with the magnitude, and ``dy`` with the angle in eighths of a turn."""
+    for x in range(width):
+        across, down = abs(dx[x]), abs(dy[x])
+        # Turning by 45° brings the tangent into [-1, 1], where a short odd polynomial serves.
+        t = (down - across) / (down + across + f32(1e-20))
+        angle = f32(1) + t * (f32(1.2684) + t * t * (f32(-0.3714) + t * t * f32(0.1030)))
+        angle = f32(4) - angle if dx[x] < 0 else angle
+        dy[x] = f32(8) - angle if dy[x] < 0 else angle
+        dx[x] = np.sqrt(across * across + down * down)
+
+
+@kernel
+def _share_out(magnitude: np.ndarray, angle: np.ndarray, out: np.ndarray, width: int) -> None:
+    """Fill ``out``, laid out as (8, width), with each orientation's share of the magnitude."""
+    for orientation in range(ORIENTATIONS):
+        shares, centre = out[orientation * width :], f32(orientation)
+        for x in range(width):
+            apart = abs(angle[x] - centre)
+            shares[x] = magnitude[x] * max(f32(1) - min(apart, f32(8) - apart), f32(0))
+
+
+@kernel
+def _scale(values: np.ndarray, weight: float, out: np.ndarray, n: int) -> None:
+    for i in range(n):
+        out[i] = weight * values[i]
+
+
+@kernel
+def _add_pair(one: np.ndarray, other: np.ndarray, weight: float, out: np.ndarray, n: int) -> None:
+    for i in range(n):
+        out[i] += weight * (one[i] + other[i])
+
+
+@kernel
+def _interleave(planar: np.ndarray, out: np.ndarray, width: int) -> None:
+    """Transpose (8, width) into (width, 8)."""
+    w = np.uint64(width)
+    for x in range(w):
+        for orientation in range(np.uint64(ORIENTATIONS)):
+            out[x * np.uint64(ORIENTATIONS) + orientation] = planar[orientation * w + x]
+
+
+@kernel
+def _pick(row: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(columns)):
+        for orientation in range(ORIENTATIONS):
+            out[i * ORIENTATIONS + orientation] = row[
+                np.uint64(columns[i] * ORIENTATIONS + orientation)
+            ]

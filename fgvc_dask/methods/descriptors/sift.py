@@ -1,0 +1,131 @@
+"""Dense SIFT, with the geometry and order of values of VLFeat's flat-window mode."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from fgvc_dask.methods.descriptors import grid
+from fgvc_dask.methods.descriptors.gradients import ORIENTATIONS, pool_gradients
+from fgvc_dask.methods.descriptors.grid import CELLS, Axis
+from fgvc_dask.methods.kernels import kernel
+
+ROW = CELLS * ORIENTATIONS  #: values in one row of a descriptor's cells
+LENGTH = CELLS * ROW  #: values for each plane
+f32, u64 = np.float32, np.uint64
+
+
+def dense_sift(rgb: np.ndarray, step: int = 4, bin_size: int = 4) -> tuple[np.ndarray, np.ndarray]:
+    """SIFT on a regular grid, as ``vl_dsift(..., 'fast')`` gives it for each of R, G and B.
+
+    Args:
+        rgb: uint8 (H, W, 3). A grey (H, W) image gives 128 values a descriptor, not 384.
+        step: pixels between descriptors.
+        bin_size: pixels between a descriptor's 4 × 4 cells.
+
+    Returns:
+        The uint8 descriptors (n, 384), ordered by plane, cell row, cell column and orientation,
+        and their float32 centres (n, 2) as ``x, y`` from 0, row by row. An image with a side of
+        ``3 * bin_size`` pixels or fewer has none.
+    """
+    rgb = np.asarray(rgb)
+    if rgb.dtype != np.uint8 or rgb.ndim < 2 or rgb.shape[2:] not in ((), (3,)):
+        raise ValueError(f"expected a uint8 image (H, W, 3) or (H, W), got {rgb.dtype} {rgb.shape}")
+    if not all(isinstance(n, int | np.integer) and n >= 1 for n in (step, bin_size)):
+        raise ValueError(f"step and bin_size must be whole and positive, got {step}, {bin_size}")
+    planes = np.moveaxis(np.atleast_3d(rgb), 2, 0).astype(f32, order="C")
+    return sift(list(planes), step, bin_size)
+
+
+def sift(
+    planes: Sequence[np.ndarray], step: int, bin_size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Lowe's normalisation of each float32 plane apart: to unit length, clipped at 0.2, again."""
+    rows, columns, out = _layout(planes, step, bin_size)
+    for index, plane in enumerate(planes if len(out) else ()):
+        cells = pool_gradients(plane, rows, columns, bin_size)
+        _lowe(cells, rows.first_cell, columns.first_cell, _window(bin_size), out, index * LENGTH)
+    return out, grid.positions(rows, columns)
+
+
+def root_sift(
+    planes: Sequence[np.ndarray], step: int, bin_size: int, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Square roots of the histograms, scaled to unit length over all planes together.
+
+    ``floor``, a gradient in grey levels a pixel, is added to the norm, so that a flat patch
+    stays near zero and is not amplified into noise.
+    """
+    rows, columns, out = _layout(planes, step, bin_size)
+    if len(out):
+        cells = np.stack([pool_gradients(plane, rows, columns, bin_size) for plane in planes])
+        mass = cells.sum(axis=0).reshape(-1, ORIENTATIONS) @ np.ones(ORIENTATIONS, f32)
+        mass = cv2.boxFilter(
+            mass.reshape(len(rows.cells), -1), -1, (CELLS, CELLS), anchor=(0, 0), normalize=False
+        )[np.ix_(rows.first_cell, columns.first_cell)]
+        scales = 512 * np.sqrt(len(planes) / (np.abs(mass) + f32(floor * CELLS**2 + 1e-4)))
+        _scaled(np.sqrt(cells, out=cells), rows.first_cell, columns.first_cell, scales, out)
+    return out, grid.positions(rows, columns)
+
+
+def _layout(
+    planes: Sequence[np.ndarray], step: int, bin_size: int
+) -> tuple[Axis, Axis, np.ndarray]:
+    rows, columns = (Axis.along(length, step, bin_size) for length in planes[0].shape)
+    n = len(rows.centres) * len(columns.centres)
+    return rows, columns, np.empty((n, len(planes) * LENGTH), np.uint8)
+
+
+def _window(bin_size: int) -> np.ndarray:
+    """Each value's weight: the mean over its cell of a Gaussian two cells wide."""
+    pixels = np.arange(1 - bin_size, bin_size) / bin_size
+    centres = np.arange(CELLS) - (CELLS - 1) / 2
+    means = np.exp(-0.5 * ((pixels - centres[:, None]) / 2) ** 2).mean(axis=1)
+    return np.repeat(np.outer(means, means).ravel(), ORIENTATIONS).astype(f32)
+
+
+@kernel
+def _lowe(
+    cells: np.ndarray,
+    tops: np.ndarray,
+    lefts: np.ndarray,
+    window: np.ndarray,
+    out: np.ndarray,
+    offset: int,
+) -> None:
+    values = np.empty(LENGTH, f32)
+    row, length = window.size // CELLS, window.size  # unknown to the compiler, so not unrolled
+    for i in range(len(tops)):
+        for j in range(len(lefts)):
+            left = u64(lefts[j] * ORIENTATIONS)
+            for cell_row in range(CELLS):
+                top, start = u64(tops[i] + cell_row), u64(cell_row * ROW)
+                for k in range(u64(row)):
+                    values[start + k] = cells[top, left + k]
+            energy = f32(0)
+            for k in range(length):
+                values[k] *= window[k]
+                energy += values[k] * values[k]
+            ceiling, energy = f32(0.2) * np.sqrt(energy), f32(1e-12)
+            for k in range(length):
+                values[k] = min(values[k], ceiling)
+                energy += values[k] * values[k]
+            scale, n = f32(512) / np.sqrt(energy), u64(i * len(lefts) + j)
+            for k in range(u64(length)):
+                out[n, u64(offset) + k] = np.int32(min(values[k] * scale, f32(255)))
+
+
+@kernel
+def _scaled(
+    cells: np.ndarray, tops: np.ndarray, lefts: np.ndarray, scales: np.ndarray, out: np.ndarray
+) -> None:
+    row = out.shape[1] // (len(cells) * CELLS)
+    for i in range(len(tops)):
+        for j in range(len(lefts)):
+            left, n, scale = u64(lefts[j] * ORIENTATIONS), u64(i * len(lefts) + j), scales[i, j]
+            for plane in range(len(cells)):
+                for cell_row in range(CELLS):
+                    top, start = u64(tops[i] + cell_row), u64(plane * LENGTH + cell_row * ROW)
+                    for k in range(u64(row)):
+                        value = cells[plane, top, left + k] * scale
+                        out[n, start + k] = np.int32(min(value, f32(255)))
