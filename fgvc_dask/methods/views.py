@@ -1,0 +1,54 @@
+"""Cropping and scaling: the part of an image that a descriptor is shown."""
+
+import math
+
+import cv2
+import numpy as np
+
+#: ``left, top, right, bottom`` as fractions of the image's width and height.
+Window = tuple[float, float, float, float]
+WHOLE: Window = (0.0, 0.0, 1.0, 1.0)
+MAX_ASPECT = 6  #: a longer strip is squeezed, so that its short side still holds descriptors
+
+
+def crop(image: np.ndarray, window: Window) -> np.ndarray:
+    """The pixels in a window: at least one."""
+    height, width = image.shape[:2]
+    left, top = min(round(window[0] * width), width - 1), min(round(window[1] * height), height - 1)
+    right, bottom = max(round(window[2] * width), left + 1), max(round(window[3] * height), top + 1)
+    return image[top:bottom, left:right]
+
+
+def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Resample without aliasing."""
+    shrinks = width * height < image.shape[0] * image.shape[1]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
+    return cv2.resize(image, (width, height), interpolation=method)
+
+
+def to_area(image: np.ndarray, pixels: float) -> np.ndarray:
+    """The image at its own shape, scaled up or down to at most this many pixels."""
+    aspect = min(max(image.shape[1] / image.shape[0], 1 / MAX_ASPECT), MAX_ASPECT)
+    return resize(image, int(math.sqrt(pixels * aspect)), int(math.sqrt(pixels / aspect)))
+
+
+def window_around(weights: np.ndarray, tail: float = 0.02, margin: float = 0.08) -> Window:
+    """The window that leaves a ``tail`` of a map's mass beyond each side, grown by a margin."""
+    spans = []
+    for mass in (weights.sum(axis=0, dtype=float), weights.sum(axis=1, dtype=float)):
+        below = np.cumsum(np.append(0, mass + 1e-6))
+        low, high = np.interp([tail, 1 - tail], below / below[-1], np.linspace(0, 1, len(below)))
+        extra = margin * (high - low)
+        spans.append((max(low - extra, 0.0), min(high + extra, 1.0)))
+    (left, right), (top, bottom) = spans
+    return left, top, right, bottom
+
+
+def squared(window: Window, width: int, height: int) -> Window:
+    """The window with its short side grown towards its long one, as far as the image allows."""
+    left, top, right, bottom = window
+    side = max((right - left) * width, (bottom - top) * height)
+    across, down = min(side / width, 1.0), min(side / height, 1.0)
+    left = min(max((left + right - across) / 2, 0.0), 1 - across)
+    top = min(max((top + bottom - down) / 2, 0.0), 1 - down)
+    return left, top, left + across, top + down
