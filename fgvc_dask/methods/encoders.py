@@ -1,0 +1,86 @@
+"""From an image's many descriptors to its one vector, and back to where the evidence lies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from fgvc_dask.methods.mixtures import Mixture, fit_mixture
+
+
+class FisherEncoder(Mixture):
+    """The improved Fisher vector (Perronnin and others, ECCV 2010), in VLFeat's layout.
+
+    It holds the K × d mean terms, then the K × d variance terms. scikit-image puts K weight terms
+    before these, and gives the variance terms the opposite sign.
+    """
+
+    @classmethod
+    def fit(cls, x: np.ndarray, size: int, rng: np.random.Generator) -> "FisherEncoder":
+        mixture = fit_mixture(x, size, rng)
+        return cls(mixture.weights, mixture.means, mixture.variances)
+
+    def encode(self, x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """The vector (2·K·d,) of descriptors ``x`` (n, d), each counted ``weights`` (n,) times."""
+        return _root_normalise(self._gradient(x, weights))
+
+    def evidence(self, x: np.ndarray, weights: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """(n,): each descriptor's share of ``direction @ encode(x, weights)``."""
+        pull = _linearise(direction, self._gradient(x, weights)).reshape(2, *self.means.shape)
+        on_first = pull[0] / np.sqrt(self.weights[:, None] * self.variances)
+        on_second = pull[1] / np.sqrt(2 * self.weights[:, None]) / self.variances
+        at_zero = on_second * (self.means**2 - self.variances) - on_first * self.means
+        terms = x @ (on_first - 2 * on_second * self.means).T + x**2 @ on_second.T + at_zero.sum(1)
+        return weights * (softmax(self.log_joint(x), axis=1) * terms).sum(axis=1)
+
+    def _gradient(self, x: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        mass, first, second, _ = self.statistics(x, weights)
+        by_mean = first / np.sqrt(self.weights[:, None] * self.variances)
+        by_variance = (second / self.variances - mass[:, None]) / np.sqrt(2 * self.weights[:, None])
+        return np.concatenate([by_mean, by_variance], axis=None)
+
+
+@dataclass(frozen=True)
+class WordEncoder:
+    """A bag of visual words: the square root of the share of descriptors nearest each centre."""
+
+    means: np.ndarray  #: (K, d)
+
+    @classmethod
+    def fit(cls, x: np.ndarray, size: int, rng: np.random.Generator) -> "WordEncoder":
+        from sklearn.cluster import MiniBatchKMeans  # slow to import, and needless to predict
+
+        x = np.resize(x, (max(len(x), size), x.shape[1]))
+        kmeans = MiniBatchKMeans(size, batch_size=4096, random_state=rng.integers(2**31))
+        return cls(kmeans.fit(x).cluster_centers_.astype(np.float64))
+
+    def encode(self, x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """The vector (K,) of descriptors ``x`` (n, d), each counted ``weights`` (n,) times."""
+        return _root_normalise(np.bincount(self._nearest(x), weights, len(self.means)))
+
+    def evidence(self, x: np.ndarray, weights: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """(n,): each descriptor's share of ``direction @ encode(x, weights)``."""
+        words = self._nearest(x)
+        return weights * _linearise(direction, np.bincount(words, weights, len(self.means)))[words]
+
+    def _nearest(self, x: np.ndarray) -> np.ndarray:
+        centre = self.means.mean(axis=0)
+        means = (self.means - centre).astype(np.float32)
+        half_norms = (means**2).sum(axis=1) / 2
+        parts = np.array_split((x - centre).astype(np.float32), len(x) // 1024 + 1)
+        return np.concatenate([(part @ means.T - half_norms).argmax(axis=1) for part in parts])
+
+
+def unit(vector: np.ndarray) -> np.ndarray:
+    """Scaled to length 1, in float32. Zero stays zero."""
+    return (vector / max(np.linalg.norm(vector), 1e-30)).astype(np.float32)
+
+
+def _root_normalise(sums: np.ndarray) -> np.ndarray:
+    return unit(np.sign(sums) * np.sqrt(np.abs(sums)))
+
+
+def _linearise(direction: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """The vector whose product with ``sums`` is that of ``direction`` with the normalised sums."""
+    size = np.abs(sums)
+    return direction / np.sqrt((size + 1e-3 * size.mean()) * size.sum() + 1e-30)

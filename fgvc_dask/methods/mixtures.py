@@ -1,0 +1,138 @@
+"""Mixtures of Gaussians with diagonal covariances."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fgvc_dask.methods.kernels import kernel
+
+VARIANCE_FLOOR = 1e-3  #: as a share of the data's variance; without one, flat images collapse it
+_NEGLIGIBLE = 10.0  # a component e¹⁰ times less likely than a row's best gets none of it
+_ROWS = 256  # scored at a time, which keeps them in the processor's cache
+f32, u64 = np.float32, np.uint64
+
+
+class Statistics(NamedTuple):
+    """Sums over rows, each shared out by its posterior and measured from the components' means."""
+
+    mass: np.ndarray  #: (K,)
+    first: np.ndarray  #: (K, d) of ``x − μ``
+    second: np.ndarray  #: (K, d) of ``(x − μ)²``
+    log_likelihood: float
+
+
+@dataclass(frozen=True)
+class Mixture:
+    weights: np.ndarray  #: (K,)
+    means: np.ndarray  #: (K, d)
+    variances: np.ndarray  #: (K, d)
+
+    def statistics(self, x: np.ndarray, weights: np.ndarray | None = None) -> Statistics:
+        """Of rows ``x`` (n, d), each counted ``weights`` (n,) times."""
+        (k, d), (centre, coefficients, constants) = self.means.shape, self._log_density
+        weights = np.ones(len(x), f32) if weights is None else weights.astype(f32, copy=False)
+        mass, sums, log_likelihood = np.zeros(k), np.zeros((k, 2 * d), f32), 0.0
+        expanded, logits = np.empty((_ROWS, 2 * d), f32), np.empty((_ROWS, k), f32)
+        x = np.ascontiguousarray(x, f32)
+        for start in range(0, len(x), _ROWS):
+            rows = x[start : start + _ROWS]
+            _expand(rows, centre, expanded)
+            np.matmul(expanded[: len(rows)], coefficients, out=logits[: len(rows)])
+            log_likelihood += _accumulate(
+                expanded, logits, constants, weights[start : start + _ROWS], mass, sums
+            )
+        means = self.means - centre
+        first = sums[:, :d] - mass[:, None] * means
+        second = sums[:, d:] - means * (first + sums[:, :d])
+        return Statistics(mass, first, second, log_likelihood)
+
+    def log_joint(self, x: np.ndarray) -> np.ndarray:
+        """(n, K): the log of each component's weight times its density at each row."""
+        centre, coefficients, constants = self._log_density
+        return np.hstack([x - centre, (x - centre) ** 2]) @ coefficients + constants
+
+    @cached_property
+    def _log_density(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As a linear function of ``[x, x²]``, with ``x`` centred so that float32 is enough."""
+        centre = (self.weights @ self.means).astype(f32)
+        means, precisions = self.means - centre, 1 / self.variances
+        coefficients = np.hstack([means * precisions, -precisions / 2]).T
+        spread = (means**2 * precisions + np.log(2 * np.pi * self.variances)).sum(axis=1)
+        constants = np.log(self.weights) - spread / 2
+        return centre, np.ascontiguousarray(coefficients, f32), constants.astype(f32)
+
+
+def fit_mixture(x: np.ndarray, components: int, rng: np.random.Generator) -> Mixture:
+    """Fit by EM from randomly chosen rows: first on a part of ``x`` (n, d), then on all of it."""
+    x = x[rng.permutation(len(x))].astype(f32, copy=False)
+    spread = x.var(axis=0, dtype=np.float64)
+    spread += 1e-6 * spread.mean() + 1e-12
+    mixture = Mixture(
+        np.full(components, 1 / components),
+        np.resize(x[:components], (components, x.shape[1])).astype(np.float64),
+        np.tile(spread, (components, 1)),
+    )
+    for rows in (x[: 150 * components], x):
+        mixture = _climb(mixture, rows, VARIANCE_FLOOR * spread)
+    return mixture
+
+
+def _climb(mixture: Mixture, x: np.ndarray, floor: np.ndarray) -> Mixture:
+    previous = -np.inf
+    for _ in range(100):
+        mass, first, second, log_likelihood = mixture.statistics(x)
+        # Each component also keeps a trace of itself, so that one with no rows stays where it is.
+        mass, second = mass[:, None] + 1e-2, second + 1e-2 * mixture.variances
+        shift = first / mass
+        variances = np.maximum(second / mass - shift**2, floor)
+        mixture = Mixture(mass[:, 0] / mass.sum(), mixture.means + shift, variances)
+        if log_likelihood - previous < 1e-4 * x.size:
+            break
+        previous = log_likelihood
+    return mixture
+
+
+@kernel
+def _expand(x: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
+    d = u64(x.shape[1])
+    for i in range(len(x)):
+        for j in range(d):
+            out[i, j] = x[i, j] - centre[j]
+        for j in range(d):
+            out[i, d + j] = (x[i, j] - centre[j]) * (x[i, j] - centre[j])
+
+
+@kernel
+def _accumulate(
+    expanded: np.ndarray,
+    logits: np.ndarray,
+    constants: np.ndarray,
+    weights: np.ndarray,
+    mass: np.ndarray,
+    sums: np.ndarray,
+) -> float:
+    """Add each row to the few components that it belongs to. Returns the log-likelihood."""
+    likely, shares = np.empty(len(mass) + 1, np.uint32), np.empty(len(mass), f32)
+    log_likelihood = 0.0
+    for i in range(len(weights)):
+        best = f32(-3e38)
+        for k in range(len(mass)):
+            logits[i, k] += constants[k]
+            best = max(best, logits[i, k])
+        n, total, cutoff = u64(0), f32(0), best - f32(_NEGLIGIBLE)
+        for k in range(len(mass)):
+            likely[n] = k
+            n += u64(logits[i, k] >= cutoff)
+        for m in range(n):
+            shares[m] = np.exp(logits[i, likely[m]] - best)
+            total += shares[m]
+        log_likelihood += weights[i] * (best + np.log(total))
+        scale = weights[i] / total
+        for m in range(n):
+            k, share = likely[m], shares[m] * scale
+            mass[k] += share
+            for j in range(expanded.shape[1]):
+                sums[k, j] += share * expanded[i, j]
+    return log_likelihood

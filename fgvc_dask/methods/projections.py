@@ -1,0 +1,113 @@
+"""PCA, CCA and probabilistic CCA of descriptors against their images' labels.
+
+Symbols follow Tsuda and Nakayama, and Bach and Jordan (2005): ``u = Aᵀ(x − x̄)`` are the canonical
+scores, ``v`` those of the label, and ``λ`` the correlations between them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from fgvc_dask.methods.moments import Moments
+
+_UNCORRELATED = 1e-5  # a smaller λ is rounding error
+_ROWS = 256  # converted to float32 at a time, which keeps them in the processor's cache
+
+
+@dataclass(frozen=True)
+class Projection:
+    """A fitted map from D values to d. For PCA, ``correlations`` and ``class_scores`` are 0."""
+
+    mean: np.ndarray  #: (D,)
+    axes: np.ndarray  #: (D, d), ``A``
+    correlations: np.ndarray  #: (d,) ``λ``, and 0 on axes that are not canonical
+    class_scores: np.ndarray  #: (classes, d), each label's ``v``
+
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        """``u`` (n, d), in float32."""
+        return project(x, [self])[0]
+
+
+def pca(moments: Moments, dimensions: int) -> Projection:
+    """The directions of most variance."""
+    axes = _fix_signs(_leading(moments.covariance, dimensions)[1])
+    no_scores = np.zeros((len(moments.counts), dimensions))
+    return Projection(moments.mean, axes, np.zeros(dimensions), no_scores)
+
+
+def cca(moments: Moments, dimensions: int, alpha: float) -> Projection:
+    """The directions that correlate most with the label.
+
+    ``alpha`` times the mean variance is added to the diagonal of ``Cxx``. There are at most
+    ``classes − 1`` such directions; the rest are principal directions of what they leave,
+    whitened so that ``Aᵀ Cxx A = I`` holds throughout.
+    """
+    cxx = moments.covariance
+    cxx += (max(alpha, 1e-9) * np.trace(cxx) / len(cxx) + 1e-12) * np.eye(len(cxx))
+    squared, axes = _leading(moments.between_classes, dimensions, cxx)
+    possible = np.count_nonzero(moments.counts) - 1
+    found = min(int(np.sum(squared > _UNCORRELATED**2)), possible)
+    correlations = np.zeros(dimensions)
+    correlations[:found] = np.sqrt(np.minimum(squared[:found], 1 - 1e-9))
+    if found < dimensions:
+        uncorrelated = np.linalg.qr(cxx @ axes[:, :found], mode="complete").Q[:, found:]
+        variances, directions = _leading(uncorrelated.T @ cxx @ uncorrelated, dimensions - found)
+        axes[:, found:] = uncorrelated @ directions / np.sqrt(variances)
+    axes = _fix_signs(axes)
+    class_scores = moments.class_offsets @ axes / np.where(correlations, correlations, np.inf)
+    return Projection(moments.mean, axes, correlations, class_scores)
+
+
+class Posterior:
+    """PCCA's Gaussian belief about the latent ``z``, for a CCA and a weight ``beta`` in (0, 1).
+
+    On an axis with no correlation, the label says nothing and both means are ``u``.
+    """
+
+    def __init__(self, projection: Projection, beta: float) -> None:
+        lam = projection.correlations
+        mx, my = np.where(lam > 0, lam**beta, 1), lam ** (1 - beta)
+        self.variance_given_x = 1 - mx**2
+        self.variance_given_xy = 1 - (mx**2 - 2 * lam * mx * my + my**2) / (1 - lam**2)
+        self._alone = mx.astype(np.float32)
+        self._beside_label = ((mx - lam * my) / (1 - lam**2)).astype(np.float32)
+        from_label = (my - lam * mx) / (1 - lam**2) * projection.class_scores
+        self._from_label = from_label.astype(np.float32)
+
+    def mean_given_x(self, u: np.ndarray) -> np.ndarray:
+        """``E(z|x)``: for every image that is scored."""
+        return u * self._alone
+
+    def mean_given_xy(self, u: np.ndarray, labels: np.ndarray | int) -> np.ndarray:
+        """``E(z|x,y)``: only for images that are trained on."""
+        return u * self._beside_label + self._from_label[labels]
+
+
+def project(x: np.ndarray, projections: Sequence[Projection]) -> list[np.ndarray]:
+    """``u`` under projections of one mean, in one pass. Equal axes (CCA, PCCA) are applied once."""
+    distinct = {p.axes.tobytes(): p.axes for p in projections}
+    axes = np.hstack(list(distinct.values()), dtype=np.float32)
+    mean = projections[0].mean.astype(np.float32)
+    scores = np.empty((len(x), axes.shape[1]), np.float32)
+    for start in range(0, len(x), _ROWS):
+        rows = x[start : start + _ROWS].astype(np.float32)
+        rows -= mean
+        np.matmul(rows, axes, out=scores[start : start + _ROWS])
+    ends = np.cumsum([a.shape[1] for a in distinct.values()])
+    parts = dict(zip(distinct, np.hsplit(scores, ends[:-1]), strict=True))
+    return [parts[p.axes.tobytes()] for p in projections]
+
+
+def _leading(
+    matrix: np.ndarray, count: int, metric: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The largest eigenvalues of a symmetric matrix, falling, and their vectors."""
+    values, vectors = scipy.linalg.eigh(matrix, metric)
+    return values[::-1][:count], vectors[:, ::-1][:, :count].copy()
+
+
+def _fix_signs(axes: np.ndarray) -> np.ndarray:
+    """Make each axis's largest entry positive, so that two solvers agree."""
+    return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
