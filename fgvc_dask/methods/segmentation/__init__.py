@@ -1,0 +1,1 @@
+"""Separating objects from their backgrounds: superpixels, cuts, alignment and group models."""

@@ -1,0 +1,191 @@
+"""The default recipe's model of a group: what its images' objects and backgrounds look like.
+
+Each image starts from its saliency. In each round it is summarised by histograms of its current
+foreground and background, and relabelled by the evidence of the other images' summaries.
+"""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from fgvc_dask.methods.segmentation import saliency
+from fgvc_dask.methods.segmentation.diffusion import Diffusion, gaussian_kernel
+from fgvc_dask.methods.segmentation.regions import Regions
+
+ROUNDS = 8
+WORDS = 256
+WORD_CANDIDATES = 3000  # the superpixels from which the words are drawn
+LAYOUT_CELLS = 12  # along each side of the coarse map of where an image's object lies
+LAYOUT_BLUR = 0.085  # as a share of the image's side
+LAYOUT_FOCUS = 6.0  # how strongly images with a similar layout are preferred
+
+# Each row scales the columns of `regions.FEATURES` for one way of comparing superpixels.
+# These and the weights below were fitted as docs/cosegmentation.md describes.
+WORD_SCALES = np.array([0.6, 1.3, 1.3, 5, 5, 5, 8, 3, 0, 0], np.float32)
+VIEW_SCALES = np.array(
+    [
+        [0.033, 0.272, 0.037, 0.02, 0.02, 0.095, 5.57, 0.043, 0.037, 3.406],  # mostly colour
+        [0.058, 0.096, 0.057, 1.493, 5.984, 4.829, 1.063, 4.052, 1.698, 4.38],  # mostly texture
+    ],
+    np.float32,
+)
+OWN_SCALES = np.array([0.09, 0.529, 0.372, 0.16, 0.079, 0.441, 0.284, 0.22, 0.056, 0.947])
+DENSITY_FLOORS = np.array([6.0e-5, 2.3e-4], np.float32)  # per view
+OWN_FLOORS = 0.025, 0.166  # look-alikes assumed in the foreground and in the background
+SHARPNESS = 2.753  # log-odds are scaled by this between rounds, so that labels are nearly hard
+
+# Weights, per view, of a superpixel's log-density over that in the other images' backgrounds.
+DENSITY_WEIGHTS = {
+    "any other foreground": (0.15, 0.37),
+    "every other foreground": (0.32, 0.21),
+    "every other background": (-0.06, -0.22),
+    "own foreground": (-0.13, -0.47),
+    "own background": (-0.05, -0.12),
+}
+WEIGHTS = {
+    "constant": 1.945,
+    "saliency": 0.11,
+    "current label": 1.11,
+    "look-alikes' labels": 0.55,
+    "others' layouts": 0.25,
+    "log object area": -0.26,
+    "distance from the object": -1.11,
+}
+
+
+@dataclass(frozen=True)
+class GroupModel:
+    """Summaries of a sample of `g` images from one group."""
+
+    words: np.ndarray  # (WORDS, features): typical superpixels, the bins of the histograms
+    histograms: np.ndarray  # (g, views, 2, WORDS): each image's foreground and background
+    layouts: np.ndarray  # (g, LAYOUT_CELLS²): where each image's object lies
+    fingerprints: np.ndarray  # (g,) so that no image is taken as evidence for itself
+
+
+def fit_group(sample: Sequence[Regions], *, rounds: int = ROUNDS) -> GroupModel:
+    """Label a few dozen images of a group together, and keep their summaries."""
+    words = _choose_words(np.concatenate([regions.features for regions in sample]))
+    images = [_Image(regions, words) for regions in sample]
+    fingerprints = np.array([image.fingerprint for image in images])
+
+    def summarise() -> GroupModel:
+        histograms = np.array([image.histograms for image in images])
+        return GroupModel(words, histograms, np.array([i.layout for i in images]), fingerprints)
+
+    for _ in range(rounds):
+        model = summarise()
+        for image in images:
+            image.relabel(model)
+    return summarise()
+
+
+def foreground(regions: Regions, model: GroupModel, *, rounds: int = ROUNDS) -> np.ndarray:
+    """Compute the (n,) probability that each superpixel shows the group's object.
+
+    The image need not be one of those that the model was fitted on.
+    """
+    image = _Image(regions, model.words)
+    for _ in range(rounds):
+        image.relabel(model)
+    return expit(image.log_odds).astype(np.float32)
+
+
+class _Image:
+    """One image's labels as they change, with the kernels that stay the same in every round."""
+
+    def __init__(self, regions: Regions, words: np.ndarray) -> None:
+        features = regions.features
+        self.regions = regions
+        self.fingerprint = zlib.crc32(features.tobytes())
+        self.smooth = Diffusion(regions.edges, regions.affinity, np.ones(len(features)))
+        self.saliency = saliency.log_odds(regions.cues)
+        votes = np.array([gaussian_kernel(features * s, words * s) for s in VIEW_SCALES])
+        self.votes = votes / (votes.sum(axis=2, keepdims=True) + 1e-3)  # (views, n, WORDS)
+        self.alike = gaussian_kernel(features * OWN_SCALES, features * OWN_SCALES)
+        np.fill_diagonal(self.alike, 0)
+        column, row = (regions.centres * LAYOUT_CELLS).astype(int).T
+        self.cells = row * LAYOUT_CELLS + column
+        grid = (
+            np.indices((LAYOUT_CELLS, LAYOUT_CELLS))[::-1].reshape(2, -1).T + 0.5
+        ) / LAYOUT_CELLS
+        near = gaussian_kernel(grid / LAYOUT_BLUR, regions.centres / LAYOUT_BLUR) * regions.areas
+        self.to_layout = near / near.sum(axis=1, keepdims=True)
+        self._label(self.saliency)
+
+    def relabel(self, model: GroupModel) -> None:
+        """Weigh all the evidence once. An image with no companions stands in for them itself."""
+        others = model.fingerprints != self.fingerprint
+        histograms = model.histograms[others] if others.any() else self.histograms[None]
+        layouts = model.layouts[others] if others.any() else self.layout[None]
+        inside, outside = self.sides @ self.alike
+        terms = {
+            "constant": 1.0,
+            "saliency": self.saliency,
+            "current label": self.sides[0],
+            "look-alikes' labels": np.log((inside + OWN_FLOORS[0]) / (outside + OWN_FLOORS[1])),
+            "others' layouts": self._expected_layout(layouts)[self.cells],
+            "log object area": np.log(self.sides[0] @ self.regions.areas),
+            "distance from the object": self._distance_from_object(),
+        }
+        evidence = sum(weight * terms[name] for name, weight in WEIGHTS.items())
+        self._label(evidence + self._appearance(histograms))
+
+    def _label(self, evidence: np.ndarray) -> None:
+        self.log_odds = self.smooth(evidence)
+        inside = expit(SHARPNESS * self.log_odds).clip(1e-4, 1 - 1e-4).astype(np.float32)
+        self.sides = np.array([inside, 1 - inside])
+        mass = self.sides * self.regions.areas
+        self.shares = mass / mass.sum(axis=1, keepdims=True)
+        self.histograms = self.shares @ self.votes
+        self.layout = self.to_layout @ inside
+
+    def _appearance(self, histograms: np.ndarray) -> np.ndarray:
+        """The (n,) evidence of the other images' (g, views, 2, WORDS) histograms."""
+        stacked = np.concatenate([self.histograms[None], histograms]).swapaxes(0, 1)
+        views, count, _, words = stacked.shape
+        densities = stacked.reshape(views, -1, words) @ self.votes.mT
+        densities = densities.reshape(views, count, 2, -1) + DENSITY_FLOORS[:, None, None, None]
+        logs = np.log(densities)
+        own, every, any_ = logs[:, 0], logs[:, 1:].mean(1), np.log(densities[:, 1:].mean(1))
+        terms = {
+            "any other foreground": any_[:, 0],
+            "every other foreground": every[:, 0],
+            "every other background": every[:, 1],
+            "own foreground": own[:, 0],
+            "own background": own[:, 1],
+        }
+        weighed = [np.dot(w, terms[name] - any_[:, 1]) for name, w in DENSITY_WEIGHTS.items()]
+        return np.sum(weighed, axis=0)
+
+    def _expected_layout(self, layouts: np.ndarray) -> np.ndarray:
+        """The log-odds of foreground in each cell, in the images laid out most like this one."""
+        centred = np.vstack([self.layout, layouts])
+        centred -= centred.mean(axis=1, keepdims=True)
+        centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9
+        weights = np.exp(LAYOUT_FOCUS * centred[1:] @ centred[0])
+        return logit(0.02 + 0.96 * weights @ layouts / weights.sum())
+
+    def _distance_from_object(self) -> np.ndarray:
+        """The log Mahalanobis distance from the ellipse that the foreground fills."""
+        offsets = self.regions.centres - self.shares[0] @ self.regions.centres
+        spread = offsets.T * self.shares[0] @ offsets + 0.002 * np.eye(2)
+        return np.log1p((offsets @ np.linalg.inv(spread) * offsets).sum(axis=1))
+
+
+def _choose_words(features: np.ndarray) -> np.ndarray:
+    """Spread the words over the group's superpixels by k-means++ seeding, which keeps rare ones."""
+    rng = np.random.default_rng(0)
+    candidates = rng.permutation(features)[:WORD_CANDIDATES]
+    points = np.ascontiguousarray((candidates * WORD_SCALES).T)
+    gaps = np.ones(len(candidates))
+    chosen: list[int] = []
+    for draw in rng.random(WORDS):
+        index = int(np.searchsorted(np.cumsum(gaps), draw * gaps.sum()))
+        distances = np.square(points - points[:, index, None]).sum(axis=0, dtype=float)
+        gaps = np.minimum(gaps, distances) if chosen else distances
+        chosen.append(index)
+    return candidates[chosen]
