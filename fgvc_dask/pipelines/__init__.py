@@ -1,0 +1,1 @@
+"""The two jobs, and what they share: all Dask graphs live here."""

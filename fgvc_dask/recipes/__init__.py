@@ -1,0 +1,1 @@
+"""Recipes: every setting of a job, read from TOML and checked before any work starts."""

@@ -1,0 +1,1 @@
+"""Data sets and the store: all file access lives here."""

@@ -1,0 +1,140 @@
+"""Lists of image files, and what is known of each."""
+
+import dataclasses
+import hashlib
+import math
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fgvc_dask.errors import Error, UnreadableImage
+from fgvc_dask.storage import files, pictures
+from fgvc_dask.storage.files import Entry
+from fgvc_dask.storage.pictures import Picture
+
+TEXT = np.dtypes.StringDType()
+NO_BOX = (math.nan,) * 4
+_DIGEST_PIXELS = 150_000  # enough to tell pictures apart, and quick to decode from a large JPEG
+_SIDECARS = (".aae", ".csv", ".json", ".md", ".mov", ".mp4", ".txt", ".xml", ".xmp", ".yaml")
+_SNIFFED_BYTES = 64 * 1024**2  # a larger file with no image's suffix is taken at its word
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    """One image file."""
+
+    path: str  #: absolute, or a URL
+    name: str  #: the path as the user knows it, such as from the data set's folder
+    label: str = ""  #: its class, or its group
+    split: str = ""
+    box: tuple[float, ...] = NO_BOX  #: ``x, y, width, height`` in the upright image's pixels
+    stamp: str = ""  #: the file's size and time when it was listed
+    error: str = ""  #: why it is left out
+    digest: str = ""  #: of its pixels; this and the rest are found by `probed`
+    checksum: int = 0  #: CRC-32 of the file
+    width: int = 0
+    height: int = 0
+
+    @classmethod
+    def listed(cls, file: Entry, name: str, **known: Any) -> "Image":
+        path, name = (printable(text) for text in (file.location, name))
+        error = ""
+        if path != file.location:
+            error = "its name is not valid Unicode, so rename it"
+        elif file.size > pictures.MAX_BYTES:
+            error = f"over the limit of {pictures.MAX_BYTES // 1024**3} GiB a file"
+        return cls(path, name, stamp=file.stamp, error=error, **known)
+
+    @property
+    def identity(self) -> tuple:
+        """All that a result for this image may depend on."""
+        return self.digest, self.error != "", self.box
+
+    def load(self, enough_pixels: float = math.inf) -> Picture:
+        """Decode the file, which must still be the one that was `probed`, if it was."""
+        data = self._read()
+        if self.digest and zlib.crc32(data) != self.checksum:
+            raise Error(f"{self.path} changed during the run: run the same command again.")
+        return pictures.decode(data, enough_pixels)
+
+    def probed(self) -> "Image":
+        """With the digest and size of its pixels, or with the reason that it has none."""
+        try:
+            data = self._read()
+            picture = pictures.decode(data, _DIGEST_PIXELS)
+        except UnreadableImage as error:
+            return self.left_out(str(error))
+        digest = hashlib.sha256(f"{picture.width} {picture.height}".encode())
+        digest.update(picture.rgb)
+        return dataclasses.replace(
+            self,
+            digest=digest.hexdigest()[:24],
+            checksum=zlib.crc32(data),
+            width=picture.width,
+            height=picture.height,
+        )
+
+    def left_out(self, reason: str) -> "Image":
+        return dataclasses.replace(self, error=reason)
+
+    def rng(self) -> np.random.Generator:
+        """A generator seeded by the pixels, and so the same under any name, order or worker."""
+        return np.random.default_rng(int(self.digest, 16))
+
+    def _read(self) -> bytes:
+        if self.error:
+            raise UnreadableImage(self.error)
+        try:
+            return files.read(self.path)
+        except FileNotFoundError:
+            raise Error(
+                f"{self.path} was listed but cannot be found: check that it is still there, and "
+                "that every worker sees the images at the same path or URL."
+            ) from None
+        except Error as error:
+            if isinstance(error.__cause__, PermissionError) and not files.is_url(self.path):
+                raise UnreadableImage("no permission to read it") from None
+            raise
+
+
+def find_images(folder: str) -> Iterator[Entry]:
+    """The image files anywhere below a folder."""
+    return filter(is_image, files.walk(folder))
+
+
+def is_image(file: Entry) -> bool:
+    """Whether a file is an image by its suffix or, failing that, by its first bytes."""
+    name = file.name.lower()
+    if file.is_folder or name.endswith(_SIDECARS):
+        return False
+    if name.endswith(pictures.SUFFIXES):
+        return True
+    return 0 < file.size < _SNIFFED_BYTES and pictures.looks_like_image(
+        files.read(file.location)[:32]
+    )
+
+
+def printable(name: str) -> str:
+    """A file's name with any bytes that are not UTF-8 spelt out."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def to_columns(images: Sequence[Image]) -> dict[str, np.ndarray]:
+    kinds: dict[Any, Any] = {str: TEXT, int: np.int64}
+    return {
+        field.name: np.array(
+            [getattr(image, field.name) for image in images], kinds.get(field.type, np.float64)
+        )
+        for field in dataclasses.fields(Image)
+    }
+
+
+def from_columns(columns: dict[str, np.ndarray]) -> list[Image]:
+    values: dict[str, Iterable] = {
+        field.name: columns[field.name].tolist() for field in dataclasses.fields(Image)
+    }
+    values["box"] = (NO_BOX if math.isnan(box[0]) else tuple(box) for box in values["box"])
+    return [Image(*row) for row in zip(*values.values(), strict=True)]
