@@ -1,17 +1,13 @@
-"""Cuts on the pixel grid that follow the image's edges, and their refinement to larger sizes."""
+"""Cuts on the pixel grid that follow the image's edges."""
 
 import cv2
 import numpy as np
 from numba import njit
-from scipy.ndimage import gaussian_filter
 
 from fgvc_dask.methods.segmentation.maxflow import min_cut
 
 # Half of a pixel's eight neighbours, as (dy, dx): each pair is then met once.
 STEPS = ((0, 1), (1, -1), (1, 0), (1, 1))
-COLOUR_BINS = 16  # per channel; the blur that follows makes finer bins pointless
-COLOUR_BLUR = 0.6  # in bins
-RARE = 1e-5  # added to each bin's share, so that an unseen colour is unlikely and not impossible
 
 
 def cut_pixels(
@@ -53,22 +49,6 @@ def resize_map(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def resize_mask(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Resample a bool mask to `shape`, with a smooth outline in place of steps."""
     return cv2.resize(mask.view(np.uint8) * np.uint8(255), (shape[1], shape[0])) > 127
-
-
-def colour_bins(rgb: np.ndarray) -> np.ndarray:
-    """Number the histogram bin of each uint8 (..., 3) colour."""
-    levels = (rgb // (256 // COLOUR_BINS)).astype(np.uint16)
-    return (levels[..., 0] * COLOUR_BINS + levels[..., 1]) * COLOUR_BINS + levels[..., 2]
-
-
-def colour_odds(bins: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Compute, for each colour bin, the log of its share inside `mask` over its share outside."""
-    counts = np.bincount((2 * bins + mask).ravel(), minlength=2 * COLOUR_BINS**3)
-    cube = counts.reshape(COLOUR_BINS, COLOUR_BINS, COLOUR_BINS, 2)
-    blurred = gaussian_filter(cube.astype(np.float32), COLOUR_BLUR, axes=(0, 1, 2), radius=1)
-    counts = blurred.reshape(-1, 2)
-    outside, inside = np.log(counts / np.maximum(counts.sum(axis=0), 1) + RARE).T
-    return inside - outside
 
 
 def _falloff(rgb: np.ndarray) -> float:

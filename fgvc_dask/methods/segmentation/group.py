@@ -27,32 +27,34 @@ LAYOUT_FOCUS = 6.0  # how strongly images with a similar layout are preferred
 WORD_SCALES = np.array([0.6, 1.3, 1.3, 5, 5, 5, 8, 3, 0, 0], np.float32)
 VIEW_SCALES = np.array(
     [
-        [0.033, 0.272, 0.037, 0.02, 0.02, 0.095, 5.57, 0.043, 0.037, 3.406],  # mostly colour
-        [0.058, 0.096, 0.057, 1.493, 5.984, 4.829, 1.063, 4.052, 1.698, 4.38],  # mostly texture
+        [0.04, 0.182, 0.182, 0.016, 0.019, 0.26, 4.95, 0.049, 0.035, 3.53],  # mostly colour
+        [0.037, 0.067, 0.067, 0.918, 5.46, 6.35, 1.87, 3.17, 2.52, 4.5],  # mostly texture
     ],
     np.float32,
 )
-OWN_SCALES = np.array([0.09, 0.529, 0.372, 0.16, 0.079, 0.441, 0.284, 0.22, 0.056, 0.947])
-DENSITY_FLOORS = np.array([6.0e-5, 2.3e-4], np.float32)  # per view
-OWN_FLOORS = 0.025, 0.166  # look-alikes assumed in the foreground and in the background
-SHARPNESS = 2.753  # log-odds are scaled by this between rounds, so that labels are nearly hard
+OWN_SCALES = np.array([0.09, 0.403, 0.403, 0.1, 0.043, 0.415, 0.511, 0.161, 0.043, 1.69])
+DENSITY_FLOORS = np.array([3.8e-5, 3.25e-4], np.float32)  # per view
+OWN_FLOORS = 0.027, 0.139  # look-alikes assumed in the foreground and in the background
+SHARPNESS = 2.51  # log-odds are scaled by this between rounds, so that labels are nearly hard
 
 # Weights, per view, of a superpixel's log-density over that in the other images' backgrounds.
 DENSITY_WEIGHTS = {
-    "any other foreground": (0.15, 0.37),
-    "every other foreground": (0.32, 0.21),
-    "every other background": (-0.06, -0.22),
-    "own foreground": (-0.13, -0.47),
-    "own background": (-0.05, -0.12),
+    "any other foreground": (0.135, 0.403),
+    "every other foreground": (0.34, 0.214),
+    "every other background": (0.014, -0.268),
+    "own foreground": (-0.154, -0.498),
+    "own background": (-0.036, -0.2),
 }
+LAYOUT_WEIGHT = 0.207
+ALONE_WEIGHTS = (0.112, 0.042)  # per view, of the own foreground over the own background
+DOUBT = 0.93  # g other images earn a trust of g / (g + DOUBT); the rest goes to the image alone
 WEIGHTS = {
-    "constant": 1.945,
-    "saliency": 0.11,
-    "current label": 1.11,
-    "look-alikes' labels": 0.55,
-    "others' layouts": 0.25,
-    "log object area": -0.26,
-    "distance from the object": -1.11,
+    "constant": 1.6,
+    "saliency": 0.147,
+    "current label": 1.18,
+    "look-alikes' labels": 0.494,
+    "log object area": -0.447,
+    "distance from the object": -1.22,
 }
 
 
@@ -117,22 +119,25 @@ class _Image:
         self._label(self.saliency)
 
     def relabel(self, model: GroupModel) -> None:
-        """Weigh all the evidence once. An image with no companions stands in for them itself."""
+        """Weigh all the evidence once."""
         others = model.fingerprints != self.fingerprint
-        histograms = model.histograms[others] if others.any() else self.histograms[None]
-        layouts = model.layouts[others] if others.any() else self.layout[None]
+        trust = others.sum() / (others.sum() + DOUBT)
+        own = np.log(self._densities(self.histograms[None])[:, 0])
+        evidence = (1 - trust) * np.dot(ALONE_WEIGHTS, own[:, 0] - own[:, 1])
+        if trust:
+            layout = self._expected_layout(model.layouts[others])[self.cells]
+            appearance = self._appearance(own, model.histograms[others])
+            evidence += trust * (appearance + LAYOUT_WEIGHT * layout)
         inside, outside = self.sides @ self.alike
         terms = {
             "constant": 1.0,
             "saliency": self.saliency,
             "current label": self.sides[0],
             "look-alikes' labels": np.log((inside + OWN_FLOORS[0]) / (outside + OWN_FLOORS[1])),
-            "others' layouts": self._expected_layout(layouts)[self.cells],
             "log object area": np.log(self.sides[0] @ self.regions.areas),
             "distance from the object": self._distance_from_object(),
         }
-        evidence = sum(weight * terms[name] for name, weight in WEIGHTS.items())
-        self._label(evidence + self._appearance(histograms))
+        self._label(evidence + sum(weight * terms[name] for name, weight in WEIGHTS.items()))
 
     def _label(self, evidence: np.ndarray) -> None:
         self.log_odds = self.smooth(evidence)
@@ -143,14 +148,16 @@ class _Image:
         self.histograms = self.shares @ self.votes
         self.layout = self.to_layout @ inside
 
-    def _appearance(self, histograms: np.ndarray) -> np.ndarray:
-        """The (n,) evidence of the other images' (g, views, 2, WORDS) histograms."""
-        stacked = np.concatenate([self.histograms[None], histograms]).swapaxes(0, 1)
-        views, count, _, words = stacked.shape
-        densities = stacked.reshape(views, -1, words) @ self.votes.mT
-        densities = densities.reshape(views, count, 2, -1) + DENSITY_FLOORS[:, None, None, None]
-        logs = np.log(densities)
-        own, every, any_ = logs[:, 0], logs[:, 1:].mean(1), np.log(densities[:, 1:].mean(1))
+    def _densities(self, histograms: np.ndarray) -> np.ndarray:
+        """How common each superpixel is in (g, views, 2, WORDS) histograms: (views, g, 2, n)."""
+        count, views, _, words = histograms.shape
+        densities = histograms.swapaxes(0, 1).reshape(views, -1, words) @ self.votes.mT
+        return densities.reshape(views, count, 2, -1) + DENSITY_FLOORS[:, None, None, None]
+
+    def _appearance(self, own: np.ndarray, histograms: np.ndarray) -> np.ndarray:
+        """The (n,) evidence of the other images' histograms, given this one's log-densities."""
+        densities = self._densities(histograms)
+        every, any_ = np.log(densities).mean(axis=1), np.log(densities.mean(axis=1))
         terms = {
             "any other foreground": any_[:, 0],
             "every other foreground": every[:, 0],

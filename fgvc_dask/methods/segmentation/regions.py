@@ -35,13 +35,13 @@ GRADIENT_NOISE = 0.3  # the gradient that compression leaves on a flat surface
 # The log of two neighbours' affinity is linear in these terms. The weights were fitted together
 # with those of `saliency` and `group`, as docs/cosegmentation.md describes.
 AFFINITY_WEIGHTS = {
-    "constant": 6.808,
-    "relative colour step": -0.476,
-    "log colour step": -1.576,
-    "log boundary gradient": -0.985,
-    "log hue step": -0.437,
-    "roughness step": -1.502,
-    "log contact": 2.737,
+    "constant": 6.66,
+    "relative colour step": -0.475,
+    "log colour step": -1.45,
+    "log boundary gradient": -0.941,
+    "log hue step": -0.4,
+    "roughness step": -1.63,
+    "log contact": 2.91,
 }
 
 
@@ -67,15 +67,18 @@ def describe(rgb: np.ndarray, *, size: int = 256, count: int = 400) -> Regions:
     return Regions(**vars(graph), features=features, affinity=affinity, cues=cues, prior=prior)
 
 
-def _gradients(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def gradients(plane: np.ndarray, blur: float = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Differentiate a float32 plane along x and y, after a Gaussian blur of `blur` pixels."""
+    if blur:
+        plane = cv2.GaussianBlur(plane, (0, 0), blur)
     return cv2.Sobel(plane, -1, 1, 0, scale=1 / 8), cv2.Sobel(plane, -1, 0, 1, scale=1 / 8)
 
 
 def _features(lab: np.ndarray, graph: Superpixels) -> np.ndarray:
-    fine = cv2.magnitude(*_gradients(lab[0]))
-    dx, dy = _gradients(cv2.GaussianBlur(lab[0], (0, 0), MEDIUM_BLUR))
+    fine = cv2.magnitude(*gradients(lab[0]))
+    dx, dy = gradients(lab[0], MEDIUM_BLUR)
     medium = cv2.magnitude(dx, dy)
-    coarse = cv2.magnitude(*_gradients(cv2.GaussianBlur(lab[0], (0, 0), COARSE_BLUR)))
+    coarse = cv2.magnitude(*gradients(lab[0], COARSE_BLUR))
     upright = (dx * dx - dy * dy) / (medium + GRADIENT_NOISE / 3)
     planes = np.array([*lab, fine, medium, coarse, upright, np.log(fine + GRADIENT_NOISE)])
     means = region_means(graph.labels, planes)
@@ -95,7 +98,7 @@ def _affinity(lab: np.ndarray, graph: Superpixels, features: np.ndarray) -> np.n
     u, v = graph.edges.T
     steps = np.abs(features[u] - features[v])
     colour = np.linalg.norm(steps[:, :3], axis=1)
-    gradient = np.sqrt(sum(d * d for plane in lab for d in _gradients(plane)))
+    gradient = np.sqrt(sum(d * d for plane in lab for d in gradients(plane)))
     sums, lengths = np.zeros((2, len(features), len(features)), np.float32)
     _sum_along_boundaries(graph.labels, gradient, sums, lengths)
     terms = {

@@ -7,16 +7,16 @@ from fgvc_dask.methods.segmentation.superpixels import Superpixels
 
 # The log-odds of foreground are linear in the cues. docs/cosegmentation.md says how the weights
 # were fitted.
-BIAS = -1.43
+BIAS = -2.76
 CUE_WEIGHTS = {
-    "colour contrast to the border": 1.69,
-    "log appearance contrast to the border": 2.76,
-    "distance from the centre": -3.99,
-    "look-alikes' distance from the centre": -6.65,
-    "log share of look-alikes on the border": 0.75,
-    "uprightness": 2.32,
-    "time to walk to the border": 1.85,
-    "touches the border": -0.9,
+    "colour contrast to the border": 2.04,
+    "log appearance contrast to the border": 3.18,
+    "distance from the centre": -4.13,
+    "look-alikes' distance from the centre": -6.11,
+    "log share of look-alikes on the border": 0.884,
+    "uprightness": 1.93,
+    "time to walk to the border": 2.31,
+    "touches the border": -1.36,
 }
 # Lightness counts for less than hue, since shading changes it.
 APPEARANCE_SCALES = np.array([0.6, 1.3, 1.3, 6, 6, 6], np.float32)
