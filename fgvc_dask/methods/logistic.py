@@ -13,7 +13,7 @@ import scipy.linalg
 from fgvc_dask.methods import lbfgs
 from fgvc_dask.methods.fusion import calibrated_loss
 
-PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4)  #: the search's path, for vectors of unit length
+PENALTIES = (1.0, 1e-1, 1e-2, 1e-3)  #: the search's path, for vectors of unit length
 TOLERANCE = 1e-3
 _INTERCEPT_SCALE = 0.05  # about a centred unit vector's spread along its main directions
 _SLAB = 2048  # columns converted to float32 at a time

@@ -115,8 +115,7 @@ def _installed(names: Sequence[str]) -> list[str]:
 
 
 def _is_damaged(cluster: Cluster, store: Store) -> bool:
-    records = [(stage, record) for stage in store.stages() for record in stage.records()]
-    batches = inventory.in_blocks(records, 64)
+    batches = inventory.in_blocks(store.records(), 64)
     return any(cluster.map("Verifying the store", Call(_any_damage), batches))
 
 

@@ -1,7 +1,8 @@
 """A run in progress: its images, and the stages that it makes from them a block at a time."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ class Block(NamedTuple):
     rows: range
     images: list[Image]  #: some may have an ``error``; they still need a row in every column
     missing: list[str]
+    first: int  #: the block's first row; ``rows`` is only part of a block while a crash is traced
 
 
 class Output(NamedTuple):
@@ -80,26 +82,42 @@ class Run:
                 wanted.setdefault(block, {})[name] = key
 
         def blame(order: _Order) -> None:
-            """Find the image that kills workers, by working on each alone."""
-            for row in order.rows:
-                try:
-                    self.cluster.map(
-                        "", rehearse, [_Order(order.block, range(row, row + 1), order.keys)]
-                    )
-                except WorkerCrashed:
-                    raise ImageCrashed(row) from None
+            """Work on each of the block's images alone; if none is at fault, try it again."""
+            alone = {
+                row: dataclasses.replace(order, rows=range(row, row + 1)) for row in order.rows
+            }
+            self._find_crash(Call(_work, self.table, work, args), alone)
             self.cluster.map("", make, [order])
 
         make = Call(_make_block, self.table, tables, work, args)
-        rehearse = Call(_rehearse, self.table, work, args)
-        orders = [_Order(block, self.rows(block), keys) for block, keys in sorted(wanted.items())]
+        orders = [
+            _Order(block, block * self.block_size, self.rows(block), keys)
+            for block, keys in sorted(wanted.items())
+        ]
         self.cluster.map(title, make, orders, blame)
         return tables
+
+    @contextmanager
+    def blaming(self, rows: Iterable[int], call: Call) -> Iterator[None]:
+        """If tasks outside `fill` kill workers, look for an image on which ``call([row])`` does."""
+        try:
+            yield
+        except WorkerCrashed:
+            self._find_crash(call, {row: [row] for row in rows})
+            raise
+
+    def _find_crash(self, call: Call, arguments: Mapping[int, Any]) -> None:
+        for row, argument in arguments.items():
+            try:
+                self.cluster.map("", call, [argument])
+            except WorkerCrashed:
+                raise ImageCrashed(row) from None
 
 
 @dataclass(frozen=True)
 class _Order:
     block: int
+    first: int
     rows: range
     keys: dict[str, str]  #: of this block, in each table that needs it
 
@@ -107,12 +125,13 @@ class _Order:
 def _make_block(
     images: Table, tables: dict[str, Table], work: Callable, args: tuple, order: _Order
 ) -> None:
-    missing = [name for name, key in order.keys.items() if not tables[name].has(order.block, key)]
-    if missing:
-        made = work(*args, Block(order.block, order.rows, read_images(images, order.rows), missing))
-        for name in missing:
-            tables[name].write(order.block, order.keys[name], made[name])
+    keys = {name: key for name, key in order.keys.items() if not tables[name].has(order.block, key)}
+    if keys:
+        made = _work(images, work, args, dataclasses.replace(order, keys=keys))
+        for name, key in keys.items():
+            tables[name].write(order.block, key, made[name])
 
 
-def _rehearse(images: Table, work: Callable, args: tuple, order: _Order) -> None:
-    work(*args, Block(order.block, order.rows, read_images(images, order.rows), list(order.keys)))
+def _work(images: Table, work: Callable, args: tuple, order: _Order) -> dict:
+    listed = read_images(images, order.rows)
+    return work(*args, Block(order.block, order.rows, listed, list(order.keys), order.first))

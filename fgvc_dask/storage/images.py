@@ -53,12 +53,20 @@ class Image:
         """All that a result for this image may depend on."""
         return self.digest, self.error != "", self.box
 
+    @property
+    def has_box(self) -> bool:
+        return not math.isnan(self.box[0])
+
     def load(self, enough_pixels: float = math.inf) -> Picture:
-        """Decode the file, which must still be the one that was `probed`, if it was."""
+        """Decode the file, with at least this many pixels in its box if it has them.
+
+        It must still be the file that was `probed`, if it was.
+        """
         data = self._read()
         if self.digest and zlib.crc32(data) != self.checksum:
             raise Error(f"{self.path} changed during the run: run the same command again.")
-        return pictures.decode(data, enough_pixels)
+        boxed = self.box[2] * self.box[3] if self.has_box else math.inf
+        return pictures.decode(data, enough_pixels, of=boxed)
 
     def probed(self) -> "Image":
         """With the digest and size of its pixels, or with the reason that it has none."""

@@ -37,8 +37,9 @@ class Picture:
     height: int
 
 
-def decode(data: bytes, enough_pixels: float = math.inf) -> Picture:
-    """Decode a file, halving its sides for as long as ``enough_pixels`` remain.
+def decode(data: bytes, enough_pixels: float = math.inf, of: float = math.inf) -> Picture:
+    """Decode a file, halving its sides for as long as ``enough_pixels`` remain: in all of it, or
+    in the part that matters, which has ``of`` pixels at full size.
 
     The format is told from the content. Transparent pixels are shown on white.
     """
@@ -46,7 +47,7 @@ def decode(data: bytes, enough_pixels: float = math.inf) -> Picture:
         raise UnreadableImage("the file is empty")
     try:
         with warnings.catch_warnings(action="ignore"):  # of damaged metadata, which is not needed
-            return _decode(data, enough_pixels)
+            return _decode(data, enough_pixels, of)
     except Image.UnidentifiedImageError:
         raise UnreadableImage("not an image in a known format") from None
     except (Image.DecompressionBombError, MemoryError):
@@ -60,7 +61,7 @@ def from_array(pixels: np.ndarray, enough_pixels: float = math.inf) -> Picture:
     if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
         raise UnreadableImage(f"expected pixels (H, W), (H, W, 3) or (H, W, 4), not {pixels.shape}")
     image = _eight_bit(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
-    return Picture(_rgb(image, _reduction(image.size, enough_pixels)), *image.size)
+    return Picture(_rgb(image, _reduction(math.prod(image.size), enough_pixels)), *image.size)
 
 
 def looks_like_image(start: bytes) -> bool:
@@ -75,9 +76,10 @@ def encode(pixels: np.ndarray, file_format: str) -> bytes:
     return buffer.getvalue()
 
 
-def _decode(data: bytes, enough_pixels: float) -> Picture:
+def _decode(data: bytes, enough_pixels: float, of: float) -> Picture:
     image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
-    (width, height), factor = image.size, _reduction(image.size, enough_pixels)
+    width, height = image.size
+    factor = _reduction(min(width * height, of), enough_pixels)
     if width * height > MAX_PIXELS:
         raise Image.DecompressionBombError
     if image.format in ("JPEG", "MPO") and factor > 1:
@@ -127,9 +129,9 @@ def _to_bytes(values: np.ndarray) -> np.ndarray:
     return np.rint(values * (255 / white)).astype(np.uint8)
 
 
-def _reduction(size: tuple[int, int], enough_pixels: float) -> int:
+def _reduction(pixels: float, enough_pixels: float) -> int:
     factor = 1
-    while size[0] * size[1] >= enough_pixels * (2 * factor) ** 2:
+    while pixels >= enough_pixels * (2 * factor) ** 2:
         factor *= 2
     return factor
 

@@ -60,10 +60,11 @@ def _body(location: str, header: list[str], rows: Iterator[tuple[int, list[str]]
             yield Row(number, dict(itertools.zip_longest(header, cells, fillvalue="")))
 
 
-def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]], line_end: str = "\r\n") -> str:
     """A table in which text that a spreadsheet would run as a formula has an apostrophe first."""
     text = io.StringIO()
-    csv.writer(text).writerows([columns, *([_as_text(cell) for cell in row] for row in rows)])
+    writer = csv.writer(text, lineterminator=line_end)
+    writer.writerows([columns, *([_as_text(cell) for cell in row] for row in rows)])
     return text.getvalue()
 
 

@@ -45,7 +45,9 @@ class Stage:
         """Write arrays, each given with its dimensions' names, and JSON ``notes`` about them."""
         made = {METADATA: json.dumps(json.loads(GROUP) | {"attributes": notes}).encode()}
         for name, (dims, array) in arrays.items():
-            metadata = staging.declare(dims, array.shape, array.dtype, array.shape)
+            metadata = staging.declare(
+                dims, array.shape, array.dtype, array.shape, compress=array.dtype.kind != "f"
+            )
             made |= staging.under(name, {METADATA: metadata, **staging.encode(metadata, 0, array)})
         self.remove()
         self._commit_own(made, range(0))

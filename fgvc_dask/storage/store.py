@@ -3,6 +3,7 @@
 import functools
 import json
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,6 +71,15 @@ class Store:
 
     def stages(self) -> list[Table]:
         return [self.stage(name) for name in self.attributes.get("stages", ())]
+
+    def records(self) -> list[tuple[Stage, int]]:
+        """Every completion record that a finished store should have."""
+        return [(stage, record) for stage in self.stages() for record in stage.records()]
+
+    def damage(self) -> list[str]:
+        """A sentence for each record whose files are not as they were written."""
+        with ThreadPoolExecutor() as pool:
+            return list(filter(None, pool.map(lambda r: r[0].damage(r[1]), self.records())))
 
     def images(self) -> list[Image]:
         """The images, in the order of every array's rows."""

@@ -1,7 +1,7 @@
 """Stages with a row for each image."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -103,6 +103,12 @@ class Table(Stage):
             values = staging.decode(staging.within(name, found), slice(start[0], stop[-1]))
             columns[name] = np.split(values, stop[:-1] - start[0])
         return {name: columns[name] for name in names}
+
+    def pieces(self, rows: Sequence[int] | np.ndarray, name: str) -> Iterator[np.ndarray]:
+        """One column at rising rows, a block at a time."""
+        blocks, within = np.divmod(rows, _header(self)[0]["block_size"])
+        for block in np.unique(blocks).tolist():
+            yield self.read(block, name)[name][within[blocks == block]]
 
     def take(self, rows: Iterable[int], *names: str) -> dict[str, list]:
         """Some rows' columns, in the order given. Rising order reads each block once."""

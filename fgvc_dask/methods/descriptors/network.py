@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit
-from skimage.filters import threshold_otsu
 
 from fgvc_dask.errors import Error
 
@@ -27,6 +26,8 @@ class Tokens:
 
     def objectness(self) -> np.ndarray:
         """(h, w) in 0..1: high where the class token looks, and the border looks different."""
+        from skimage.filters import threshold_otsu  # slow to import
+
         patches = self.patches
         border = np.concatenate([patches[0], patches[-1], patches[1:-1, 0], patches[1:-1, -1]])
         nearest = np.sort(patches @ border.T)[..., -max(len(border) // 4, 1) :]
@@ -62,6 +63,7 @@ class Network:
         if not queries or not hasattr(model.config, "patch_size"):
             raise Error(f"{name} is not a vision transformer: choose one such as DINOv2 or ViT.")
         self.patch_size: int = model.config.patch_size
+        self.width: int = model.config.hidden_size
         self._seen = threading.local()
         for role, module in (("query", queries[-1]), ("key", keys[-1])):
             module.register_forward_hook(lambda _, __, out, r=role: setattr(self._seen, r, out))
@@ -89,7 +91,7 @@ class Network:
 
 
 def load(name: str, revision: str) -> Network:
-    """The network at `revision_of` ``name``, loaded once for each process."""
+    """The network that `pin` gave, loaded once for each process."""
     with _loading:
         return _load(name, revision)
 
@@ -104,23 +106,30 @@ def _load(name: str, revision: str) -> Network:
     return Network(name, None)
 
 
-def revision_of(name: str) -> str:
-    """What pins a model: its commit on the hub, or a digest of a local folder's weights."""
+def pin(name: str, revision: str | None = None) -> tuple[str, str]:
+    """A model's name and revision as they mean the same on every worker.
+
+    That is a commit on the hub, or a folder's absolute path and a digest of its weights.
+    """
     _require_extra()
     from huggingface_hub import hf_hub_download
 
-    if Path(name).is_dir():
+    if (folder := Path(name).expanduser()).is_dir():
         digest = hashlib.sha256()
-        for path in sorted(Path(name).glob("*.safetensors")):
+        for path in sorted(folder.glob("*.safetensors")):
             digest.update(path.read_bytes())
-        return f"sha256:{digest.hexdigest()}"
+        return str(folder.absolute()), f"sha256:{digest.hexdigest()}"
     try:
-        return Path(hf_hub_download(name, "config.json")).parent.name
+        return name, Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
     except (OSError, ValueError) as error:
         raise Error(
             f"The model {name} is not a folder and cannot be downloaded "
             f"({type(error).__name__}): check its name and the network."
         ) from error
+
+
+def revision_of(name: str) -> str:
+    return pin(name)[1]
 
 
 def _require_extra() -> None:

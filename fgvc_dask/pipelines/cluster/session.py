@@ -16,9 +16,9 @@ from fgvc_dask.errors import Error
 from fgvc_dask.pipelines.cluster.checks import check_cluster, no_workers
 from fgvc_dask.pipelines.cluster.connect import connect
 from fgvc_dask.pipelines.cluster.tasks import Call
-from fgvc_dask.pipelines.cluster.threads import single_threaded
 from fgvc_dask.pipelines.options import WAIT_SECONDS, ClusterOptions, given
 from fgvc_dask.pipelines.progress import Progress
+from fgvc_dask.pipelines.threads import single_threaded
 
 _LOST = (concurrent.futures.CancelledError, CommClosedError, ConnectionError)
 

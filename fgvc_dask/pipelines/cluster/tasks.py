@@ -8,7 +8,7 @@ from dask.delayed import Delayed
 
 from fgvc_dask import __version__
 from fgvc_dask.errors import Error
-from fgvc_dask.pipelines.cluster.threads import single_threaded
+from fgvc_dask.pipelines.threads import single_threaded
 
 _FAN_IN = 4
 

@@ -1,0 +1,1 @@
+"""The command line. Each command imports its pipeline when it runs, so ``--help`` is quick."""

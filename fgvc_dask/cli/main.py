@@ -1,0 +1,41 @@
+"""The ``fgvc-dask`` program."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from fgvc_dask import __version__
+from fgvc_dask.cli import classify, inspect
+from fgvc_dask.errors import Error
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (classify.train, classify.predict, classify.encode, inspect.report, inspect.info):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fgvc-dask {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Tell look-alike things apart in photographs, and cut the common object out of them."""
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("Warning: %(message)s"))
+    logging.getLogger("fgvc_dask").addHandler(handler)
+    try:
+        app(prog_name="fgvc-dask")
+    except Error as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,42 @@
+"""The options and the way of printing that commands share."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from fgvc_dask.pipelines.options import ClusterOptions, given
+
+
+def _where(text: str, **settings: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="Cluster", **settings)
+
+
+StorePath = Annotated[str, typer.Argument(metavar="STORE", help="The Zarr store: a path or URL.")]
+Recipe = Annotated[str, typer.Option(metavar="R", help="paper, default, deep or a TOML file.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a finished store, reusing what is still valid.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Workers = Annotated[int | None, _where("Processes to start here; by default one a core.", min=1)]
+Scheduler = Annotated[str | None, _where("A running Dask scheduler.", metavar="ADDRESS")]
+SchedulerFile = Annotated[str | None, _where("The file that a scheduler wrote.", metavar="FILE")]
+Wait = Annotated[float | None, _where("Seconds to wait with no workers; 30 by default.", min=0)]
+
+
+def cluster_options(
+    workers: int | None, scheduler: str | None, scheduler_file: str | None, wait: float | None
+) -> ClusterOptions:
+    if sum(option is not None for option in (workers, scheduler, scheduler_file)) > 1:
+        raise typer.BadParameter("give only one of --workers, --scheduler and --scheduler-file")
+    chosen: Any = {
+        "workers": workers,
+        "scheduler": scheduler,
+        "scheduler_file": scheduler_file,
+        "wait": wait,
+    }
+    return given(chosen)
+
+
+def show(result: dict[str, Any], as_json: bool, text: str) -> None:
+    print(json.dumps(result) if as_json else text)
