@@ -71,6 +71,11 @@ class WordEncoder:
         return np.concatenate([(part @ means.T - half_norms).argmax(axis=1) for part in parts])
 
 
+def sample_size(components: int) -> int:
+    """How many descriptors are worth fitting a codebook on."""
+    return 500 * max(components, 64)
+
+
 def unit(vector: np.ndarray) -> np.ndarray:
     """Scaled to length 1, in float32. Zero stays zero."""
     return (vector / max(np.linalg.norm(vector), 1e-30)).astype(np.float32)

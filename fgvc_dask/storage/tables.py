@@ -1,6 +1,7 @@
 """Stages with a row for each image."""
 
 import functools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -42,14 +43,16 @@ class Table(Stage):
     ) -> None:
         """Make room for ``blocks``. Those already there stay, if they still fit the arrays."""
         made, ragged = {METADATA: GROUP}, {}
-        arrays = dict(columns)
+        arrays, widest = dict(columns), dict[str, int]()
         for column in columns.values():
-            if column.ragged:
+            if column.ragged:  # those of one entry share their offsets, and so their chunking
+                width = math.prod(column.dims.values())
+                widest[column.ragged] = max(widest.get(column.ragged, 1), width)
                 arrays[f"{column.ragged}_offsets"] = Column(np.int64, {"bound": 2})
         for name, (dtype, dims, entry, most, compress) in arrays.items():
             tail, length, chunk, shards = list(dims.values()), rows, block_size, None
             if entry:
-                chunk = max(min(_VALUES_PER_CHUNK // int(np.prod(tail)), block_size * most), 1)
+                chunk = max(min(_VALUES_PER_CHUNK // widest[entry], block_size * most), 1)
                 shard = -(-max(block_size * most, 1) // chunk) * chunk
                 length, shards = -(-rows // block_size) * shard, [shard, *tail]
                 ragged[name] = [f"{entry}_offsets", shard]

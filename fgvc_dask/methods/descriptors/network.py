@@ -101,7 +101,7 @@ def _load(name: str, revision: str) -> Network:
     _require_extra()
     if not revision.startswith("sha256:"):
         return Network(name, revision)
-    if not Path(name).is_dir() or revision_of(name) != revision:
+    if not Path(name).is_dir() or pin(name)[1] != revision:
         raise Error(f"The model folder {name} is missing or has changed: put the original back.")
     return Network(name, None)
 
@@ -126,10 +126,6 @@ def pin(name: str, revision: str | None = None) -> tuple[str, str]:
             f"The model {name} is not a folder and cannot be downloaded "
             f"({type(error).__name__}): check its name and the network."
         ) from error
-
-
-def revision_of(name: str) -> str:
-    return pin(name)[1]
 
 
 def _require_extra() -> None:

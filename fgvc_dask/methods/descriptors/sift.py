@@ -37,9 +37,7 @@ def dense_sift(rgb: np.ndarray, step: int = 4, bin_size: int = 4) -> tuple[np.nd
     return sift(list(planes), step, bin_size)
 
 
-def sift(
-    planes: Sequence[np.ndarray], step: int, bin_size: int
-) -> tuple[np.ndarray, np.ndarray]:
+def sift(planes: Sequence[np.ndarray], step: int, bin_size: int) -> tuple[np.ndarray, np.ndarray]:
     """Lowe's normalisation of each float32 plane apart: to unit length, clipped at 0.2, again."""
     rows, columns, out = _layout(planes, step, bin_size)
     for index, plane in enumerate(planes if len(out) else ()):

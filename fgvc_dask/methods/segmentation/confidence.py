@@ -7,8 +7,9 @@ a neighbour `x` of `u` and a neighbour `y` of `v`, and the sum runs over a match
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
+
+from fgvc_dask.methods.kernels import exact_kernel
 
 Matching = Literal["greedy", "exact"]
 
@@ -55,7 +56,7 @@ def _greedy_support(graph1: csr_array, graph2: csr_array, estimate: np.ndarray) 
     return support
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _match_greedily(
     pairs_near: Lists,
     graph2: Lists,
@@ -93,7 +94,7 @@ def _exact_support(graph1: csr_array, graph2: csr_array, estimate: np.ndarray) -
     return np.sqrt(degrees) * support
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _match_exactly(
     graph1: Lists, graph2: Lists, estimate: np.ndarray, shares: np.ndarray, support: np.ndarray
 ) -> None:
@@ -112,7 +113,7 @@ def _match_exactly(
                     support[u, v] += shares[xs[rows[j]], ys[j]]
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _assign(costs: np.ndarray) -> np.ndarray:
     """Find each column's row in the cheapest assignment, by the Hungarian method.
 

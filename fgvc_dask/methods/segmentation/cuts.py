@@ -2,8 +2,8 @@
 
 import cv2
 import numpy as np
-from numba import njit
 
+from fgvc_dask.methods.kernels import exact_kernel
 from fgvc_dask.methods.segmentation.maxflow import min_cut
 
 # Half of a pixel's eight neighbours, as (dy, dx): each pair is then met once.
@@ -64,7 +64,7 @@ def _falloff(rgb: np.ndarray) -> float:
     return count / (2 * total) if total else 0.0
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _grid(
     rgb: np.ndarray,
     mask: np.ndarray,

@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 
 from fgvc_dask.methods.segmentation import saliency
 from fgvc_dask.methods.segmentation.diffusion import Diffusion, gaussian_kernel
-from fgvc_dask.methods.segmentation.regions import Regions
+from fgvc_dask.methods.segmentation.regions import LookAlikes, Regions
 
 ROUNDS = 8
 WORDS = 256
@@ -32,9 +32,7 @@ VIEW_SCALES = np.array(
     ],
     np.float32,
 )
-OWN_SCALES = np.array([0.09, 0.403, 0.403, 0.1, 0.043, 0.415, 0.511, 0.161, 0.043, 1.69])
 DENSITY_FLOORS = np.array([3.8e-5, 3.25e-4], np.float32)  # per view
-OWN_FLOORS = 0.027, 0.139  # look-alikes assumed in the foreground and in the background
 SHARPNESS = 2.51  # log-odds are scaled by this between rounds, so that labels are nearly hard
 
 # Weights, per view, of a superpixel's log-density over that in the other images' backgrounds.
@@ -107,8 +105,7 @@ class _Image:
         self.saliency = saliency.log_odds(regions.cues)
         votes = np.array([gaussian_kernel(features * s, words * s) for s in VIEW_SCALES])
         self.votes = votes / (votes.sum(axis=2, keepdims=True) + 1e-3)  # (views, n, WORDS)
-        self.alike = gaussian_kernel(features * OWN_SCALES, features * OWN_SCALES)
-        np.fill_diagonal(self.alike, 0)
+        self.look_alikes = LookAlikes(regions)
         column, row = (regions.centres * LAYOUT_CELLS).astype(int).T
         self.cells = row * LAYOUT_CELLS + column
         grid = (
@@ -128,12 +125,11 @@ class _Image:
             layout = self._expected_layout(model.layouts[others])[self.cells]
             appearance = self._appearance(own, model.histograms[others])
             evidence += trust * (appearance + LAYOUT_WEIGHT * layout)
-        inside, outside = self.sides @ self.alike
         terms = {
             "constant": 1.0,
             "saliency": self.saliency,
             "current label": self.sides[0],
-            "look-alikes' labels": np.log((inside + OWN_FLOORS[0]) / (outside + OWN_FLOORS[1])),
+            "look-alikes' labels": self.look_alikes.log_odds(self.sides),
             "log object area": np.log(self.sides[0] @ self.regions.areas),
             "distance from the object": self._distance_from_object(),
         }

@@ -7,7 +7,8 @@ nodes that this cuts off look for new parents, so the trees are never rebuilt.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from fgvc_dask.methods.kernels import exact_kernel
 
 FREE, SOURCE, SINK = 0, 1, -1
 ROOT, ORPHAN = -1, -2  # in place of the arc to a node's parent
@@ -68,7 +69,7 @@ def min_cut(gain: np.ndarray, edges: np.ndarray, weights: np.ndarray) -> np.ndar
     return forest.side == SOURCE
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _link(network: Network, edges: np.ndarray, weights: np.ndarray) -> None:
     """Fill in both arcs of every edge, grouped by node with a counting sort."""
     first, head, reverse, capacity, _ = network
@@ -86,7 +87,7 @@ def _link(network: Network, edges: np.ndarray, weights: np.ndarray) -> None:
         capacity[out] = capacity[back] = weights[e]
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _saturate(network: Network, forest: Forest) -> None:
     """Grow the trees and push flow between them until they cannot touch."""
     first, head, reverse, capacity, _ = network
@@ -127,7 +128,7 @@ def _saturate(network: Network, forest: Forest) -> None:
                 pending, back = _release(network, forest, orphan, pending, back)
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _augment(network: Network, forest: Forest, bridge: int) -> int:
     """Push all the flow that fits through the arc `bridge`; return how many nodes it orphans."""
     _, head, reverse, capacity, terminal = network
@@ -160,7 +161,7 @@ def _augment(network: Network, forest: Forest, bridge: int) -> int:
     return count
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _adopt(network: Network, forest: Forest, orphan: int, clock: int) -> bool:
     """Attach an orphan to the neighbour nearest to its terminal, if any still leads there."""
     first, head, reverse, capacity, _ = network
@@ -190,7 +191,7 @@ def _adopt(network: Network, forest: Forest, orphan: int, clock: int) -> bool:
     return True
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _release(
     network: Network, forest: Forest, orphan: int, pending: int, back: int
 ) -> tuple[int, int]:

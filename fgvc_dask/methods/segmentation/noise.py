@@ -5,6 +5,7 @@ to its nearest members, and is judged against the distances that those members h
 a varied group, such as one whose objects differ in colour, tolerates more than a uniform one.
 """
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -26,6 +27,7 @@ STEEPNESS = 4.0  # an image at the group's typical distance scores σ(4) = 0.98
 
 COLOUR_BINS = (6, 13, 13)
 TEXTURE_BINS = (8, 8, 8)  # fine gradient, coarse gradient, orientation
+HISTOGRAM_LENGTH = 2 * (math.prod(COLOUR_BINS) + math.prod(TEXTURE_BINS))
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Tolerance:
 
 
 HISTOGRAM_TOLERANCE = Tolerance(floor=0.2, excess=0.34)
+TOKEN_TOLERANCE = Tolerance(floor=1.5, excess=0.15)
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class Screen:
 
 def _distances(signatures: np.ndarray, members: np.ndarray) -> np.ndarray:
     distances = np.sort(1 - signatures.astype(float) @ members.T, axis=1)
-    count = int(np.ceil(NEAREST * (len(members) - 1)))
+    count = math.ceil(NEAREST * (len(members) - 1))
     is_member = distances[:, :1] < 1e-5  # an image is no evidence for itself
     return np.where(is_member, distances[:, 1 : count + 1], distances[:, :count]).mean(axis=1)
 
@@ -119,6 +122,6 @@ def _cells(values: list[np.ndarray], bins: tuple[int, ...]) -> np.ndarray:
 def _root_histogram(
     cells: np.ndarray, bins: tuple[int, ...], weights: np.ndarray, blur: float
 ) -> np.ndarray:
-    counts = np.bincount(cells, weights.ravel(), int(np.prod(bins))).reshape(bins)
+    counts = np.bincount(cells, weights.ravel(), math.prod(bins)).reshape(bins)
     counts = gaussian_filter(counts, blur, mode="nearest").ravel()
     return np.sqrt(counts / counts.sum())

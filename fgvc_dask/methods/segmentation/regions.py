@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numba import njit
 from scipy.special import expit
 
+from fgvc_dask.methods.kernels import exact_kernel
 from fgvc_dask.methods.segmentation import saliency
-from fgvc_dask.methods.segmentation.diffusion import Diffusion
+from fgvc_dask.methods.segmentation.diffusion import Diffusion, gaussian_kernel
 from fgvc_dask.methods.segmentation.superpixels import (
     Superpixels,
     lab_planes,
@@ -43,6 +43,8 @@ AFFINITY_WEIGHTS = {
     "roughness step": -1.63,
     "log contact": 2.91,
 }
+ALIKE_SCALES = np.array([0.09, 0.403, 0.403, 0.1, 0.043, 0.415, 0.511, 0.161, 0.043, 1.69])
+ALIKE_FLOORS = 0.027, 0.139  # look-alikes assumed in the foreground and in the background
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,20 @@ class Regions(Superpixels):
     affinity: np.ndarray  # (m,) how strongly each edge's two ends belong together
     cues: np.ndarray  # (n, len(saliency.CUE_WEIGHTS))
     prior: np.ndarray  # (n,) the probability of foreground, from this image alone
+
+
+class LookAlikes:
+    """Lets the superpixels of one image that resemble each other vote on each other's labels."""
+
+    def __init__(self, regions: Regions) -> None:
+        scaled = regions.features * ALIKE_SCALES
+        self._kernel = gaussian_kernel(scaled, scaled)
+        np.fill_diagonal(self._kernel, 0)
+
+    def log_odds(self, sides: np.ndarray) -> np.ndarray:
+        """Count the votes, given (2, n) probabilities of foreground and of background."""
+        inside, outside = sides @ self._kernel
+        return np.log((inside + ALIKE_FLOORS[0]) / (outside + ALIKE_FLOORS[1]))
 
 
 def describe(rgb: np.ndarray, *, size: int = 256, count: int = 400) -> Regions:
@@ -113,7 +129,7 @@ def _affinity(lab: np.ndarray, graph: Superpixels, features: np.ndarray) -> np.n
     return np.exp(sum(weight * terms[name] for name, weight in AFFINITY_WEIGHTS.items()))
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _sum_along_boundaries(
     labels: np.ndarray, values: np.ndarray, sums: np.ndarray, lengths: np.ndarray
 ) -> None:

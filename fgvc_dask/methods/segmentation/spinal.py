@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 import numpy as np
-from numba import njit
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array, issparse, triu
 
+from fgvc_dask.methods.kernels import exact_kernel
 from fgvc_dask.methods.segmentation.confidence import Matching, confidence
 
 EPSILON = 1e-9  # makes a candidate with no confidence better than no partner
@@ -145,7 +145,7 @@ class _Growth:
         return np.column_stack([rows[column_of >= 0], columns[column_of[column_of >= 0]]])
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _swap(
     candidate: np.ndarray, gains: np.ndarray, column_of: np.ndarray, row_of: np.ndarray
 ) -> None:

@@ -1,10 +1,12 @@
 """SLIC superpixels (Achanta and others, 2012) and the graph of those that touch."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numba import njit
+
+from fgvc_dask.methods.kernels import exact_kernel
 
 ITERATIONS = 5  # boundaries barely move after this many
 SMALLEST = 0.25  # a fragment below this share of the mean area joins a neighbour
@@ -60,6 +62,11 @@ def superpixels(lab: np.ndarray, count: int, compactness: float = 15.0) -> Super
     )
 
 
+def most_superpixels(count: int) -> int:
+    """Bound how many superpixels `superpixels` makes. Rounding its grid can double their count."""
+    return int(2.25 * count / SMALLEST) + 1
+
+
 def region_means(labels: np.ndarray, planes: np.ndarray) -> np.ndarray:
     """Average (k, h, w) planes over each label, giving float32 (n, k)."""
     return _means(labels, np.ascontiguousarray(planes, np.float32), int(labels.max()) + 1)[0]
@@ -88,12 +95,12 @@ def _slic(lab: np.ndarray, count: int, compactness: float) -> np.ndarray:
         distances = np.full((height, width), np.inf, np.float32)
         _assign(points, centres, reach, np.float32((compactness / step) ** 2), distances, labels)
     connected = np.full_like(labels, -1)
-    smallest = int(SMALLEST * labels.size / (rows * columns))
+    smallest = math.ceil(SMALLEST * labels.size / (rows * columns))
     _connect(labels, smallest, np.empty((labels.size, 2), np.int32), connected)
     return connected
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@exact_kernel
 def _assign(
     points: np.ndarray,
     centres: np.ndarray,
@@ -125,7 +132,7 @@ def _assign(
                 distances[y, x] = distance if distance < nearest else nearest
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _accumulate(
     labels: np.ndarray, planes: np.ndarray, sums: np.ndarray, sizes: np.ndarray
 ) -> None:
@@ -137,7 +144,7 @@ def _accumulate(
                 sums[label, k] += planes[k, y, x]
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _connect(labels: np.ndarray, smallest: int, queue: np.ndarray, connected: np.ndarray) -> None:
     """Number the connected pieces by flood fill, merging small ones into an earlier neighbour."""
     height, width = labels.shape
@@ -164,7 +171,7 @@ def _connect(labels: np.ndarray, smallest: int, queue: np.ndarray, connected: np
                 connected[queue[i, 0], queue[i, 1]] = neighbour
 
 
-@njit(nogil=True, cache=True)
+@exact_kernel
 def _count_contacts(labels: np.ndarray, touching: np.ndarray) -> None:
     height, width = labels.shape
     for y in range(height):
