@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fgvc_dask.methods import projections
+from fgvc_dask.methods.encoders import sample_size
 from fgvc_dask.methods.moments import Moments
 from fgvc_dask.pipelines.classification import extraction
 from fgvc_dask.pipelines.classification.coders import ENCODERS, Coder
@@ -22,7 +23,6 @@ from fgvc_dask.storage.store import read_images
 from fgvc_dask.storage.tables import Table
 
 _POOL = 100_000  # descriptors that codebooks are fitted on, at most
-_ROWS_PER_COMPONENT = 500
 _LEAVES = 256
 _IMAGES_PER_LEAF = 256
 
@@ -148,9 +148,7 @@ def _fit(coder: Coder, splits: Sequence[str], by_split: _BySplit) -> None:
         coder.projection.save(arrays)
 
     rng = np.random.default_rng(zlib.crc32(channel.name.encode()))
-    chosen = rng.permutation(len(summary.pool[0]))[
-        : _ROWS_PER_COMPONENT * max(channel.components, 64)
-    ]
+    chosen = rng.permutation(len(summary.pool[0]))[: sample_size(channel.components)]
     values, xy, labels = (column[chosen] for column in summary.pool)
     points = coder.points(projection.scores(values), xy, labels)
     encoder = ENCODERS[channel.encoder].fit(points, channel.components, rng)

@@ -7,13 +7,11 @@ import numpy as np
 from scipy.special import softmax
 
 from fgvc_dask.methods import fusion, logistic, metrics
-from fgvc_dask.pipelines.classification.model import load_parameters
+from fgvc_dask.pipelines.classification.model import RESULTS, load_parameters
 from fgvc_dask.pipelines.classification.splits import load_labels
 from fgvc_dask.pipelines.runs import Block, Output, Run
 from fgvc_dask.storage.stages import Stage
 from fgvc_dask.storage.tables import Column, Table
-
-RESULTS = "results"
 
 
 def evaluate(

@@ -17,6 +17,7 @@ from fgvc_dask.storage.stages import Stage
 from fgvc_dask.storage.store import Store
 
 JOB = "classification"
+RESULTS = "results"
 
 
 @dataclass(frozen=True)
