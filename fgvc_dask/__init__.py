@@ -12,6 +12,7 @@ _HOMES = {
     "train": "pipelines.classification.train",
     "predict": "pipelines.classification.predict",
     "encode": "pipelines.classification.encode",
+    "coseg": "pipelines.cosegmentation.coseg",
     "report": "reports.page",
     "open": "pipelines.results",
     "dense_sift": "methods.descriptors.sift",

@@ -7,11 +7,19 @@ from typing import Annotated
 import typer
 
 from fgvc_dask import __version__
-from fgvc_dask.cli import classify, inspect
+from fgvc_dask.cli import classify, coseg, demo, inspect
 from fgvc_dask.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (classify.train, classify.predict, classify.encode, inspect.report, inspect.info):
+for command in (
+    demo.demo,
+    classify.train,
+    classify.predict,
+    classify.encode,
+    coseg.coseg,
+    inspect.report,
+    inspect.info,
+):
     app.command()(command)
 
 

@@ -8,16 +8,26 @@ _SCORED = {"test": "test images", "holdout": "held-out images"}
 def describe(job: str, summary: dict[str, Any]) -> str:
     left_out = f", {summary['left_out']:,} left out" if summary["left_out"] else ""
     lines = [f"{summary['images']:,} images{left_out}"]
-    if job == "classification":
-        lines += _classification(summary)
-    else:
-        lines += [
-            f"{key}: {value}" for key, value in summary.items() if key not in ("images", "left_out")
-        ]
-    return "\n".join(lines)
+    words = {"classification": _classes, "cosegmentation": _masks, "encoding": _vectors}[job]
+    return "\n".join(lines + words(summary))
 
 
-def _classification(summary: dict[str, Any]) -> list[str]:
+def _masks(summary: dict[str, Any]) -> list[str]:
+    lines = [f"Groups: {summary['groups']:,}", f"Without the object: {summary['rejected']:,}"]
+    if "J" in summary:
+        lines.append(
+            f"Against {summary['scored']:,} true masks: pixel accuracy P {summary['P']:.1%}, "
+            f"overlap J {summary['J']:.1%}"
+        )
+    return lines
+
+
+def _vectors(summary: dict[str, Any]) -> list[str]:
+    sizes = summary["features"].items()
+    return [f"channels/{name}/encoded/vectors: {size:,} values an image" for name, size in sizes]
+
+
+def _classes(summary: dict[str, Any]) -> list[str]:
     lines = [f"{summary['classes']:,} classes"]
     if summary["accuracy"] is None:
         return [*lines, "No accuracy: no class has an image to spare for scoring."]

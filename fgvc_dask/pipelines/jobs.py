@@ -46,11 +46,12 @@ def run_job(
     *,
     overwrite: bool,
     options: ClusterOptions,
-    then: Callable[[Cluster, Store], None] | None = None,
+    then: Callable[[Cluster, Store, list[Image]], None] | None = None,
 ) -> Store:
     """Bring a store to the finished state for this job and these images.
 
-    ``then`` runs on the finished store while the cluster is still there, to export from it.
+    ``then`` runs on the finished store while the cluster is still there, to export from it. It is
+    also given the rows' images, where they are now.
     """
     store = Store.open_or_create(location)
     with hold_lease(store.location) as lease:
@@ -67,15 +68,16 @@ def run_job(
                 raise _needs_overwrite(store, "other images or labels")
             moved = overwrite and store.attributes.get("images") != _table_key(images)
             if not same or moved or _is_damaged(cluster, store):
-                _compute(job, images, store, lease, cluster, repairing=same)
+                images = _compute(job, images, store, lease, cluster, repairing=same)
             if then:
-                then(cluster, store)
+                then(cluster, store, images)
     return store
 
 
 def _compute(
     job: Job, images: list[Image], store: Store, lease: str, cluster: Cluster, repairing: bool
-) -> None:
+) -> list[Image]:
+    """Returns the images, with any that crash their workers left out."""
     if not repairing:
         store.update(finished=False, job=job.name, recipe=job.recipe, summary={}, stages={})
     crashes = 0
@@ -108,6 +110,7 @@ def _compute(
         summary={"images": len(images), "left_out": sum(bool(i.error) for i in images), **summary},
         versions={"fgvc-dask": __version__, **versions},
     )
+    return images
 
 
 def _installed(names: Sequence[str]) -> list[str]:
