@@ -57,8 +57,7 @@ class CCA(_OnDescriptors):
         if y is None:
             raise ValueError("CCA requires y to be passed, but the target y is None")
         x, sizes = self._stack(X, fitting=True)
-        y = column_or_1d(y, warn=True)
-        check_classification_targets(y)
+        y = _as_labels(y)
         self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
             raise ValueError("CCA needs two classes or more, and y has 1 class.")
@@ -73,8 +72,8 @@ class CCA(_OnDescriptors):
         self.correlations_, self._n_features_out = fitted.correlations, dimensions
         return self
 
-    def transform(self, X: Any) -> Rows:
-        """The descriptors' canonical scores, in the form that ``X`` has."""
+    def transform(self, X: Any, y: Any = None) -> Rows:
+        """The descriptors' canonical scores, in the form that ``X`` has. ``y`` is not used."""
         x, sizes = self._stack(X, fitting=False)
         return _unstack(self._projection.scores(x), sizes)
 
@@ -119,8 +118,8 @@ class PCCA(CCA):
         self._posterior = projections.Posterior(self._projection, self.beta)
         return self
 
-    def transform(self, X: Any) -> Rows:
-        """``E(z|x)``."""
+    def transform(self, X: Any, y: Any = None) -> Rows:
+        """``E(z|x)``. ``y`` is not used."""
         return self.posterior(X)[0]
 
     def fit_transform(self, X: Any, y: Any = None) -> Rows:
@@ -132,7 +131,7 @@ class PCCA(CCA):
         u, belief = self._projection.scores(x), self._posterior
         if y is None:
             return _unstack(belief.mean_given_x(u), sizes), belief.variance_given_x
-        means = belief.mean_given_xy(u, self._labels(column_or_1d(y), x, sizes))
+        means = belief.mean_given_xy(u, self._labels(_as_labels(y), x, sizes))
         return _unstack(means, sizes), belief.variance_given_xy
 
 
@@ -186,6 +185,13 @@ class BagOfWords(_Encoder):
     def __init__(self, n_components: int = 256, *, random_state: Any = 0) -> None:
         self.n_components = n_components
         self.random_state = random_state
+
+
+def _as_labels(y: Any) -> np.ndarray:
+    """From labels, or from their one-hot rows."""
+    y = np.asarray(y)
+    check_classification_targets(y)
+    return y.argmax(axis=1) if y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
 
 
 def _unstack(rows: np.ndarray, sizes: np.ndarray | None) -> Rows:

@@ -71,6 +71,18 @@ class WordEncoder:
         return np.concatenate([(part @ means.T - half_norms).argmax(axis=1) for part in parts])
 
 
+def balancing(vector: np.ndarray, components: int, strength: float) -> np.ndarray:
+    """Factors that even out a Fisher vector's components, and leave it of unit length.
+
+    At a strength of 1 each Gaussian's terms get the same norm, so that a texture which fills the
+    image counts no more than a small mark (Arandjelović and Zisserman, CVPR 2013).
+    """
+    terms = vector.reshape(2, components, -1)
+    norms = np.sqrt(np.square(terms).sum(axis=(0, 2), keepdims=True))
+    factors = np.broadcast_to((norms + np.float32(1e-6)) ** -strength, terms.shape).ravel()
+    return factors / max(np.linalg.norm(factors * vector), 1e-30)
+
+
 def sample_size(components: int) -> int:
     """How many descriptors are worth fitting a codebook on."""
     return 500 * max(components, 64)

@@ -12,9 +12,8 @@ import cv2
 import numpy as np
 from scipy.special import expit, logit
 
-from fgvc_dask.methods.segmentation.diffusion import Diffusion
 from fgvc_dask.methods.segmentation.group import fit_group, foreground
-from fgvc_dask.methods.segmentation.regions import Regions, describe
+from fgvc_dask.methods.segmentation.regions import Regions, describe, smoother
 
 MAP_SIZE = 64
 EXAMPLES_PER_IMAGE = 100
@@ -31,12 +30,9 @@ class ForegroundModel:
 
     def map(self, rgb: np.ndarray) -> np.ndarray:
         """uint8 (64, 64), stretched over the image: 255 times the probability of the object."""
-        return self.map_of(describe(rgb))
-
-    def map_of(self, regions: Regions) -> np.ndarray:
-        smooth = Diffusion(regions.edges, regions.affinity, np.ones(len(regions.areas)))
-        units = np.maximum(_inputs(regions, smooth) @ self.hidden[:-1] + self.hidden[-1], 0)
-        odds = smooth(np.clip(units @ self.output[:-1] + self.output[-1], -6, 6))
+        regions = describe(rgb)
+        units = np.maximum(_inputs(regions) @ self.hidden[:-1] + self.hidden[-1], 0)
+        odds = smoother(regions)(np.clip(units @ self.output[:-1] + self.output[-1], -6, 6))
         pixels = np.rint(255 * expit(_SHARPNESS * odds)).astype(np.uint8)[regions.labels]
         return cv2.resize(pixels, (MAP_SIZE, MAP_SIZE), interpolation=cv2.INTER_AREA)
 
@@ -46,8 +42,7 @@ def examples(group: Sequence[Regions], rng: np.random.Generator) -> tuple[np.nda
     model, inputs, labels = fit_group(group), [], []
     for regions in group:
         chosen = rng.permutation(len(regions.areas))[:EXAMPLES_PER_IMAGE]
-        smooth = Diffusion(regions.edges, regions.affinity, np.ones(len(regions.areas)))
-        inputs.append(_inputs(regions, smooth)[chosen])
+        inputs.append(_inputs(regions)[chosen])
         labels.append(foreground(regions, model)[chosen] > 0.5)
     return np.concatenate(inputs), np.concatenate(labels)
 
@@ -73,7 +68,7 @@ def fit_foreground(inputs: np.ndarray, is_object: np.ndarray) -> ForegroundModel
     return ForegroundModel(hidden, np.append(network.coefs_[1], network.intercepts_[1]))
 
 
-def _inputs(regions: Regions, smooth: Diffusion) -> np.ndarray:
+def _inputs(regions: Regions) -> np.ndarray:
     """Each superpixel's look and saliency, and its contrast to the likely object and background."""
     features, prior = regions.features, regions.prior
     sides = np.array([prior, 1 - prior]) * regions.areas + 1e-9

@@ -57,13 +57,14 @@ def squared(window: Window, width: int, height: int) -> Window:
 def focus(object_map: np.ndarray) -> tuple[Window, np.ndarray]:
     """The window around a map's object, and the weight of each place in that window.
 
-    The weights are softer than the map, since the object's outline tells much and the map can miss
-    a part. Those that are too small to matter are 0, which saves encoding their descriptors.
+    Blurring and squaring the map favours descriptors that lie wholly on the object. Weights that
+    are too small to matter are 0, which saves encoding their descriptors.
     """
     belief = (object_map + np.float32(0.01)) / (object_map.max() + np.float32(0.01))
     window = window_around(belief, margin=0.15)
-    weights = np.sqrt(cv2.GaussianBlur(cv2.resize(crop(belief, window), (48, 48)), (0, 0), 2))
-    return window, np.where(weights > 0.1 * weights.max(), weights, 0)
+    weights = cv2.GaussianBlur(cv2.resize(crop(belief, window), (48, 48)), (0, 0), 2)
+    weights = np.square(weights / weights.max())
+    return window, np.where(weights > 0.05, weights, 0)
 
 
 def look_up(values: np.ndarray, xy: np.ndarray) -> np.ndarray:

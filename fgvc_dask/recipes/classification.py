@@ -85,6 +85,8 @@ class Channel(Settings):
     position: bool = False
     encoder: Literal["fisher", "words", "none"] = "fisher"
     components: int = Field(32, ge=1, le=8192)
+    balance: float = Field(0, ge=0, le=1)
+    classifier: Literal["logistic", "ridge"] = "logistic"
     penalty: float | None = Field(None, gt=0)  #: chosen on validation data, if it is not given
 
 
@@ -112,6 +114,8 @@ def _mismatch(channel: Channel, descriptors: dict[str, Descriptor]) -> str | Non
     descriptor = descriptors.get(channel.descriptor)
     if descriptor is None:
         return f"takes {channel.descriptor!r}, which is not one of {', '.join(descriptors)}"
+    if channel.balance and channel.encoder != "fisher":
+        return "has a balance, which only Fisher vectors take"
     direct = channel.projection == "none", channel.encoder == "none"
     if isinstance(descriptor, Network):
         return None if all(direct) else 'takes a network, so needs projection and encoder "none"'

@@ -27,7 +27,7 @@ class Entry(NamedTuple):
     name: str
     is_folder: bool
     size: int
-    stamp: str  #: changes when the file does
+    stamp: str  #: changes when the file does; empty for a link to nothing
 
 
 def absolute(location: Location) -> str:
@@ -109,6 +109,10 @@ def walk(folder: str, _above: tuple[str, ...] = ()) -> Iterator[Entry]:
 
 
 def _entry(location: str, info: dict) -> Entry:
+    if info.get("islink"):  # which is described as what it points to
+        target, name = os.path.realpath(location), location.rsplit("/", 1)[-1]
+        found = entry(target) if Path(target).exists() else None
+        return (found or Entry("", "", False, 0, ""))._replace(location=location, name=name)
     version = info.get("ETag") or f"{info.get('mtime')} {info.get('created')} {info.get('mode')}"
     name, size = location.rsplit("/", 1)[-1], info.get("size") or 0
     return Entry(location, name, info["type"] == "directory", size, f"{size} {version}")

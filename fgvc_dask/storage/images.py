@@ -44,6 +44,8 @@ class Image:
         error = ""
         if path != file.location:
             error = "its name is not valid Unicode, so rename it"
+        elif not file.stamp:
+            error = "it is a link to nothing"
         elif file.size > pictures.MAX_BYTES:
             error = f"over the limit of {pictures.MAX_BYTES // 1024**3} GiB a file"
         return cls(path, name, stamp=file.stamp, error=error, **known)

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from fgvc_dask.methods.segmentation import saliency
-from fgvc_dask.methods.segmentation.diffusion import Diffusion, gaussian_kernel
-from fgvc_dask.methods.segmentation.regions import LookAlikes, Regions
+from fgvc_dask.methods.segmentation.diffusion import gaussian_kernel
+from fgvc_dask.methods.segmentation.regions import LookAlikes, Regions, smoother
 
 ROUNDS = 8
 WORDS = 256
@@ -101,7 +101,7 @@ class _Image:
         features = regions.features
         self.regions = regions
         self.fingerprint = zlib.crc32(features.tobytes())
-        self.smooth = Diffusion(regions.edges, regions.affinity, np.ones(len(features)))
+        self.smooth = smoother(regions)
         self.saliency = saliency.log_odds(regions.cues)
         votes = np.array([gaussian_kernel(features * s, words * s) for s in VIEW_SCALES])
         self.votes = votes / (votes.sum(axis=2, keepdims=True) + 1e-3)  # (views, n, WORDS)

@@ -71,6 +71,11 @@ class LookAlikes:
         return np.log((inside + ALIKE_FLOORS[0]) / (outside + ALIKE_FLOORS[1]))
 
 
+def smoother(regions: Regions, strength: float = 1.0) -> Diffusion:
+    """Evens values out between neighbours that belong together."""
+    return Diffusion(regions.edges, strength * regions.affinity, np.ones(len(regions.areas)))
+
+
 def describe(rgb: np.ndarray, *, size: int = 256, count: int = 400) -> Regions:
     """Describe a uint8 (H, W, 3) image by about `count` superpixels, at most `size` pixels wide."""
     lab = lab_planes(shrink(rgb, size))

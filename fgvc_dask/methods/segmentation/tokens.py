@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from fgvc_dask.methods.descriptors.network import Tokens
-from fgvc_dask.methods.segmentation.diffusion import Diffusion
-from fgvc_dask.methods.segmentation.regions import LookAlikes, Regions
+from fgvc_dask.methods.segmentation.regions import LookAlikes, Regions, smoother
 
 ROUNDS = 3
 AFFINITY = 0.3  # tokens already agree within an object, so they need less smoothing than colours
@@ -97,9 +96,7 @@ class _Image:
     def __init__(self, regions: Regions, pooled: Pooled) -> None:
         self.areas, self.pooled = regions.areas, pooled
         self.tokens = pooled.tokens.astype(np.float32)
-        self.smooth = Diffusion(
-            regions.edges, AFFINITY * regions.affinity, np.ones(len(self.areas))
-        )
+        self.smooth = smoother(regions, AFFINITY)
         self.look_alikes = LookAlikes(regions)
         self._label(pooled.objectness)
 

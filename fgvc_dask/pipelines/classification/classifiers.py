@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fgvc_dask.methods import fusion, logistic, metrics
+from fgvc_dask.methods import fusion, linear, metrics
 from fgvc_dask.pipelines.classification.model import save_parameters
 from fgvc_dask.pipelines.classification.regression import Rows, solve
 from fgvc_dask.pipelines.runs import Run
@@ -14,7 +14,6 @@ from fgvc_dask.recipes.classification import Channel, Recipe
 from fgvc_dask.storage.images import TEXT
 from fgvc_dask.storage.stages import Stage
 
-UNVALIDATED_PENALTY = 1e-2  #: where no class has an image to spare
 _Logits = Callable[[Rows, np.ndarray], np.ndarray]
 
 
@@ -31,19 +30,15 @@ def tune(run: Run, recipe: Recipe, lessons: Sequence[Lesson], validation_key: st
     """The ``fusion`` stage: each channel's penalty and weight, from the trial fit's vectors."""
     held = [dataclasses.replace(lesson.rows, splits=("validation",)) for lesson in lessons]
     truth, names = held[0].targets, [lesson.channel.name for lesson in lessons]
-    penalties = [lesson.channel.penalty or UNVALIDATED_PENALTY for lesson in lessons]
+    paths = [_penalties(lesson.channel) for lesson in lessons]
+    penalties = [path[len(path) // 2] for path in paths]  # if no class has an image to spare
     weights, accuracy = np.full(len(lessons), 1 / len(lessons)), None
     searches = []
     if len(truth):
         jobs = []
-        for lesson, rows in zip(lessons, held, strict=True):
-            given = lesson.channel.penalty
-            stage = run.stage(
-                f"trial/{lesson.channel.name}/search", lesson.key, validation_key, given
-            )
-            jobs.append(
-                (stage, lesson.rows, _search, rows, [given] if given else logistic.PENALTIES)
-            )
+        for name, lesson, rows, path in zip(names, lessons, held, paths, strict=True):
+            stage = run.stage(f"trial/{name}/search", lesson.key, validation_key, path)
+            jobs.append((stage, lesson.rows, _search, rows, path))
             searches.append(stage)
         _solve_all(run, "Choosing penalties", jobs)
 
@@ -72,6 +67,10 @@ def fit_classifiers(
     return [job[0] for job in jobs]
 
 
+def _penalties(channel: Channel) -> Sequence[float]:
+    return [channel.penalty] if channel.penalty else linear.PENALTIES[channel.classifier]
+
+
 def _solve_all(run: Run, title: str, jobs: Sequence[tuple]) -> None:
     """Run the channels side by side, so that one's gradients fill the cluster while another's
     solver takes its step. Each job is a stage, its rows, and a function with its arguments."""
@@ -94,13 +93,11 @@ def _solve_all(run: Run, title: str, jobs: Sequence[tuple]) -> None:
 
 
 def _search(
-    stage: Stage, held: Rows, penalties: Sequence[float], problem: logistic.Problem, logits: _Logits
+    stage: Stage, held: Rows, penalties: Sequence[float], problem: linear.Problem, logits: _Logits
 ) -> None:
-    penalty, _, scores = logistic.search(
-        problem, lambda p: logits(held, p), held.targets, penalties
-    )
+    penalty, _, scores = linear.search(problem, lambda p: logits(held, p), held.targets, penalties)
     stage.save({"logits": (["validation_image", "class"], scores)}, penalty=penalty)
 
 
-def _fit(stage: Stage, penalty: float, problem: logistic.Problem, _: _Logits) -> None:
-    save_parameters(stage, logistic.fit(problem, penalty))
+def _fit(stage: Stage, penalty: float, problem: linear.Problem, _: _Logits) -> None:
+    save_parameters(stage, linear.fit(problem, penalty))

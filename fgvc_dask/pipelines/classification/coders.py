@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fgvc_dask.methods.encoders import FisherEncoder, WordEncoder, unit
+from fgvc_dask.methods.encoders import FisherEncoder, WordEncoder, balancing, unit
 from fgvc_dask.methods.projections import Posterior, Projection, project
 from fgvc_dask.pipelines.classification.features import Features
 from fgvc_dask.recipes.classification import Channel
@@ -29,7 +29,9 @@ class Coder:
 
     @property
     def key(self) -> list:
-        return [stage and stage.key for stage in (self.projection, self.codebook)]
+        return [stage and stage.key for stage in (self.projection, self.codebook)] + [
+            self.channel.balance
+        ]
 
     def points(self, u: np.ndarray, xy: np.ndarray, label: int | np.ndarray | None) -> np.ndarray:
         """What the encoder takes, from projected descriptors.
@@ -55,7 +57,14 @@ class Coder:
         points = self.points(
             load_projection(self.projection).scores(features.values), features.xy, None
         )
-        return features.xy, _encoder(self).evidence(points, features.weights, direction)
+        encoder = _encoder(self)
+        direction = direction * self.factors(encoder.encode(points, features.weights))
+        return features.xy, encoder.evidence(points, features.weights, direction)
+
+    def factors(self, vector: np.ndarray) -> np.ndarray | float:
+        """What the encoder's vector is multiplied by."""
+        channel = self.channel
+        return balancing(vector, channel.components, channel.balance) if channel.balance else 1.0
 
 
 def vectors(
@@ -71,7 +80,8 @@ def vectors(
             scores = project(features.values, [load_projection(c.projection) for c in takers])
             for coder, u in zip(takers, scores, strict=True):
                 points = coder.points(u, features.xy, label)
-                made[coder] = _encoder(coder).encode(points, features.weights)
+                vector = _encoder(coder).encode(points, features.weights)
+                made[coder] = vector * coder.factors(vector)
     return [made[coder].astype(VECTOR) for coder in coders]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from fgvc_dask.methods import fusion, logistic, metrics
+from fgvc_dask.methods import fusion, linear, metrics
 from fgvc_dask.pipelines.classification.model import RESULTS, load_parameters
 from fgvc_dask.pipelines.classification.splits import load_labels
 from fgvc_dask.pipelines.runs import Block, Output, Run
@@ -60,7 +60,7 @@ def _score(
     scored = np.array([row in rows for row in block.rows])
     logits = np.array(
         [
-            logistic.logits(next(table.pieces(block.rows, "vectors")), load_parameters(stage))
+            linear.logits(next(table.pieces(block.rows, "vectors")), load_parameters(stage))
             for table, stage in zip(vectors, classifiers, strict=True)
         ]
     )

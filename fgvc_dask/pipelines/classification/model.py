@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fgvc_dask.errors import Error
-from fgvc_dask.methods import fusion, logistic
+from fgvc_dask.methods import fusion, linear
 from fgvc_dask.methods.foreground import ForegroundModel
 from fgvc_dask.methods.heatmaps import heat_map
 from fgvc_dask.pipelines.classification.coders import Coder, vectors
@@ -71,7 +71,7 @@ class Model:
     def probabilities(self, images: Sequence[list[np.ndarray]]) -> np.ndarray:
         """(n, classes), from each image's `vectors`."""
         logits = [
-            logistic.logits(np.array(channel), load_parameters(stage))
+            linear.logits(np.array(channel), load_parameters(stage))
             for channel, stage in zip(zip(*images, strict=True), self.classifiers, strict=True)
         ]
         return fusion.fuse(np.array(logits), _array(self.tuned, "weight"))

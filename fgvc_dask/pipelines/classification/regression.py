@@ -1,4 +1,4 @@
-"""Logistic regression on a table of vectors: in one task, or past a fixed size by blocks."""
+"""Fit a linear classifier to a table of vectors: in one task, or past a fixed size by blocks."""
 
 import functools
 import itertools
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fgvc_dask.methods import logistic
+from fgvc_dask.methods import linear
 from fgvc_dask.methods.metrics import balancing_weights
 from fgvc_dask.pipelines.classification.model import load_parameters, save_parameters
 from fgvc_dask.pipelines.classification.splits import load_labels
@@ -33,6 +33,7 @@ class Rows:
     length: int  #: of a vector
     labels: Stage
     splits: tuple[str, ...]
+    kind: linear.Kind  #: of the classifier that learns from them
 
     @property
     def numbers(self) -> np.ndarray:
@@ -101,7 +102,7 @@ def solve(
         )
 
     mean = total(_sum)[0] / len(rows.numbers)
-    use(*args, logistic.Problem(lambda p: total(_loss, share(p)), mean, rows.n_classes), logits)
+    use(*args, linear.Problem(lambda p: total(_loss, share(p)), mean, rows.n_classes), logits)
     scratch.remove()
 
 
@@ -109,13 +110,13 @@ def _in_memory(rows: Rows, use: Callable[..., None], args: tuple) -> None:
     x = np.empty((len(rows.numbers), rows.length), np.float16)
     for span, vectors in rows.pieces():
         x[span] = vectors
-    use(*args, logistic.in_memory(x, rows.targets, rows.weights, rows.n_classes), _logits)
+    use(*args, linear.in_memory(x, rows.targets, rows.weights, rows.n_classes, rows.kind), _logits)
 
 
 def _logits(
     rows: Rows, parameters: np.ndarray, start: int = 0, stop: int | None = None
 ) -> np.ndarray:
-    return np.concatenate([logistic.logits(x, parameters) for _, x in rows.pieces(start, stop)])
+    return np.concatenate([linear.logits(x, parameters) for _, x in rows.pieces(start, stop)])
 
 
 def _stored_logits(rows: Rows, parameters: Stage, start: int, stop: int) -> np.ndarray:
@@ -129,7 +130,7 @@ def _sum(rows: Rows, start: int, stop: int) -> tuple[np.ndarray]:
 def _loss(rows: Rows, stage: Stage, start: int, stop: int) -> tuple[float, np.ndarray]:
     parameters, targets, weights = load_parameters(stage), rows.targets, rows.weights
     parts = (
-        logistic.loss_and_gradient(x, targets[span], weights[span], parameters)
+        linear.loss_and_gradient(x, targets[span], weights[span], parameters, rows.kind)
         for span, x in rows.pieces(start, stop)
     )
     return functools.reduce(_add, parts)

@@ -1,7 +1,6 @@
 """Train a classifier: the stages, in their order."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any, Unpack
 
 from fgvc_dask.methods.descriptors import network
@@ -77,15 +76,16 @@ def _stages(recipe: Recipe, run: Run) -> dict[str, Any]:
     coders = fit_coders(run, source, [trial, final])
     vectors = encode_images(run, source, coders)
 
-    def lessons(fit: Fit, taught: Sequence[str]) -> list[Lesson]:
-        data = Fit.on(run, labels, fit.group, tuple(taught), 0).key
+    def lessons(fit: Fit, taught: tuple[str, ...]) -> list[Lesson]:
+        data = Fit.on(run, labels, fit.group, taught, 0).key
         return [
             Lesson(
                 coder.channel,
-                Rows(table, vector_length(coder, source.lengths), labels, tuple(taught)),
-                [source.key(coder.channel.descriptor), coder.key, data],
+                Rows(table, vector_length(coder, source.lengths), labels, taught, kind),
+                [source.key(coder.channel.descriptor), coder.key, kind, data],
             )
             for coder, table in zip(coders[fit], vectors[fit], strict=True)
+            for kind in [coder.channel.classifier]
         ]
 
     tuned = tune(run, recipe, lessons(trial, trial.splits), final.key)
@@ -93,7 +93,7 @@ def _stages(recipe: Recipe, run: Run) -> dict[str, Any]:
         run, "Fitting classifiers", final.group, lessons(final, final.splits), tuned
     )
     if count["holdout"]:
-        taught = lessons(trial, ["train", "validation"])
+        taught = lessons(trial, ("train", "validation"))
         scorers = fit_classifiers(run, "Fitting for the hold-out", trial.group, taught, tuned)
 
     summary: dict[str, Any] = {

@@ -1,11 +1,13 @@
-"""Multinomial logistic regression, on vectors in memory or on any sum of blocks of them.
+"""Linear classifiers, on vectors in memory or on any sum of blocks of them.
 
-It minimises ``Σ wᵢ·lossᵢ + penalty·|W|²/2``, so ``penalty`` is scikit-learn's ``1 / C``.
+Both minimise ``Σ wᵢ·lossᵢ + penalty·|W|²/2``. For multinomial logistic regression ``penalty`` is
+scikit-learn's ``1 / C``, and for ridge regression on one-hot labels it is ``alpha``.
 Parameters are one float32 array (D + 1, classes): ``W``, with the intercepts as a last row.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import scipy.linalg
@@ -13,7 +15,10 @@ import scipy.linalg
 from fgvc_dask.methods import lbfgs
 from fgvc_dask.methods.fusion import calibrated_loss
 
-PENALTIES = (1.0, 1e-1, 1e-2, 1e-3)  #: the search's path, for vectors of unit length
+Kind = Literal["logistic", "ridge"]
+#: The search's path, for vectors of unit length.
+PENALTIES = {"logistic": (1.0, 1e-1, 1e-2, 1e-3), "ridge": (1.0, 0.3, 0.1)}
+RIDGE_TARGET = 10.0  #: for the true class, which puts its outputs on about the scale of logits
 TOLERANCE = 1e-3
 _INTERCEPT_SCALE = 0.05  # about a centred unit vector's spread along its main directions
 _SLAB = 2048  # columns converted to float32 at a time
@@ -30,7 +35,9 @@ class Problem:
     restore: Callable[[np.ndarray], np.ndarray] = np.asarray
 
 
-def in_memory(x: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> Problem:
+def in_memory(
+    x: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, kind: Kind
+) -> Problem:
     """The problem for vectors ``x`` (n, D).
 
     Vectors longer than they are many are replaced by rows of a Cholesky factor, which have the
@@ -41,7 +48,7 @@ def in_memory(x: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes:
     else:
         rows, restore = _shorten(x)
     return Problem(
-        lambda parameters: loss_and_gradient(rows, labels, weights, parameters),
+        lambda parameters: loss_and_gradient(rows, labels, weights, parameters, kind),
         rows.mean(axis=0),
         n_classes,
         restore or np.asarray,
@@ -54,18 +61,33 @@ def logits(x: np.ndarray, parameters: np.ndarray) -> np.ndarray:
 
 
 def loss_and_gradient(
-    x: np.ndarray, labels: np.ndarray, weights: np.ndarray, parameters: np.ndarray
+    x: np.ndarray, labels: np.ndarray, weights: np.ndarray, parameters: np.ndarray, kind: Kind
 ) -> tuple[float, np.ndarray]:
-    """The weighted cross-entropy of these rows, without the penalty. Blocks' results add up."""
+    """The weighted loss of these rows, without the penalty. Blocks' results add up."""
     x, truth = x.astype(np.float32, copy=False), (np.arange(len(x)), labels)
-    scores = logits(x, parameters)
+    measure = _cross_entropy if kind == "logistic" else _squared_error
+    loss, errors = measure(logits(x, parameters), truth, weights)
+    return loss, np.vstack([x.T @ errors, errors.sum(axis=0)])
+
+
+def _cross_entropy(
+    scores: np.ndarray, truth: tuple, weights: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The loss, and its derivative by each score."""
     scores -= scores.max(axis=1, keepdims=True)
-    errors = np.exp(np.maximum(scores, -40))  # subnormal numbers would slow the product below
+    errors = np.exp(np.maximum(scores, -40))  # subnormal numbers would slow the gradient
     totals = errors.sum(axis=1, dtype=np.float64)
     errors *= (weights / totals).astype(np.float32)[:, None]
     errors[truth] -= weights
-    loss = float(weights @ (np.log(totals) - scores[truth]))
-    return loss, np.vstack([x.T @ errors, errors.sum(axis=0)])
+    return float(weights @ (np.log(totals) - scores[truth])), errors
+
+
+def _squared_error(
+    scores: np.ndarray, truth: tuple, weights: np.ndarray
+) -> tuple[float, np.ndarray]:
+    scores[truth] -= RIDGE_TARGET
+    errors = scores * weights.astype(np.float32)[:, None]
+    return float((errors * scores).sum(dtype=np.float64)) / 2, errors
 
 
 def fit(problem: Problem, penalty: float, tolerance: float = TOLERANCE) -> np.ndarray:
@@ -77,7 +99,7 @@ def search(
     problem: Problem,
     validate: Callable[[np.ndarray], np.ndarray],
     labels: np.ndarray,
-    penalties: Sequence[float] = PENALTIES,
+    penalties: Sequence[float],
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Weaken the penalty for as long as validation rows gain by it.
 
