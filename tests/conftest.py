@@ -1,0 +1,52 @@
+import shutil
+
+import numpy as np
+import pytest
+from support import TINY
+
+import fgvc_dask as fd
+from fgvc_dask.pipelines.cluster.connect import connect
+from fgvc_dask.storage import samples
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def client():
+    with connect({"workers": 2}) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """The demo's data sets. Tests that change them take `surfaces` or `scenes`."""
+    folder = tmp_path_factory.mktemp("data")
+    samples.write_surfaces(f"{folder}/surfaces", train=8, test=3)
+    samples.write_scenes(f"{folder}/scenes", f"{folder}/truth")
+    return folder
+
+
+@pytest.fixture
+def surfaces(data, tmp_path):
+    return shutil.copytree(data / "surfaces", tmp_path / "surfaces")
+
+
+@pytest.fixture
+def scenes(data, tmp_path):
+    return shutil.copytree(data / "scenes", tmp_path / "scenes")
+
+
+@pytest.fixture(scope="session")
+def trained(data, client):
+    """The path of a finished classifier, to read only."""
+    fd.train(data / "surfaces", data / "trained.zarr", TINY, client=client)
+    return data / "trained.zarr"
+
+
+@pytest.fixture(scope="session")
+def segmented(data, client):
+    fd.coseg(data / "scenes", data / "segmented.zarr", truth=data / "truth", client=client)
+    return data / "segmented.zarr"

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fgvc_dask as fd
+
+
+@parametrize_with_checks([fd.CCA(), fd.PCCA(), fd.FisherVector(2), fd.BagOfWords(3)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def images(rng, signal):
+    y = np.repeat(["ant", "bee", "fly"], 15)
+    centres = dict(zip(np.unique(y), signal * rng.normal(size=(3, 12)), strict=True))
+    return [centres[label] + rng.normal(size=(rng.integers(20, 40), 12)) for label in y], y
+
+
+@pytest.mark.parametrize("encoder", [fd.FisherVector(2), fd.BagOfWords(8)])
+def test_a_grid_search_over_images_with_unequal_numbers_of_descriptors(rng, encoder):
+    pipeline = make_pipeline(fd.PCCA(4), encoder, LogisticRegression(C=100))
+    search = GridSearchCV(pipeline, {"pcca__beta": [0.01, 0.1]}, cv=3).fit(*images(rng, 0.5))
+    assert search.best_score_ > 0.9
+
+
+def test_labels_do_not_leak_into_scored_images(rng):
+    projection = fd.PCCA(2, beta=0.9, use_labels=True)
+    pipeline = make_pipeline(projection, fd.FisherVector(2), LogisticRegression(C=100))
+    x, y = images(rng, 0)
+    assert cross_val_score(pipeline, x, y, cv=3).mean() < 0.55
+    assert pipeline[-1].fit(vectors := pipeline[:-1].fit_transform(x, y), y).score(vectors, y) == 1
+
+
+def test_an_image_without_descriptors_is_a_row_of_zeros(rng):
+    x, _ = images(rng, 1)
+    vectors = fd.FisherVector(2).fit(x).transform([x[0], np.empty((0, 12))])
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), [1, 0], atol=1e-6)
