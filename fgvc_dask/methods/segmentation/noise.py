@@ -1,8 +1,10 @@
 """Finding the images that do not belong to their group, without labels.
 
-Every image has a signature of unit length. Its distance from the group is the mean cosine distance
-to its nearest members, and is judged against the distances that those members have themselves. So
-a varied group, such as one whose objects differ in colour, tolerates more than a uniform one.
+An image's signature has a few parts of unit length, and the first describes its object. Its
+distance from the group is the mean cosine distance to its nearest members, and is judged against
+the distances that those members have themselves. So a varied group, such as one whose objects
+differ in colour, tolerates more than a uniform one. An image is noise only if both it and its
+object are far, so the common object in an unusual place is kept.
 """
 
 import math
@@ -27,7 +29,7 @@ STEEPNESS = 4.0  # an image at the group's typical distance scores σ(4) = 0.98
 
 COLOUR_BINS = (6, 13, 13)
 TEXTURE_BINS = (8, 8, 8)  # fine gradient, coarse gradient, orientation
-HISTOGRAM_LENGTH = 2 * (math.prod(COLOUR_BINS) + math.prod(TEXTURE_BINS))
+HISTOGRAM_LENGTH = math.prod(COLOUR_BINS) + math.prod(TEXTURE_BINS)
 
 
 @dataclass(frozen=True)
@@ -35,50 +37,54 @@ class Tolerance:
     """How far from its group an image may lie, for one kind of signature."""
 
     floor: float  # added to the unit, so that a group of near copies does not reject all else
-    excess: float  # units beyond the typical distance at which the score is one half
+    #: Units beyond the typical distance at which the score is one half: whole, and by the object.
+    excess: tuple[float, float]
 
 
-HISTOGRAM_TOLERANCE = Tolerance(floor=0.2, excess=0.34)
-TOKEN_TOLERANCE = Tolerance(floor=1.5, excess=0.15)
+HISTOGRAM_TOLERANCE = Tolerance(floor=0.2, excess=(0.3, 0.18))
+TOKEN_TOLERANCE = Tolerance(floor=1.5, excess=(0.15, 0.05))
 
 
 @dataclass(frozen=True)
 class Screen:
     """Scores images against the members of a bounded sample of their group."""
 
-    members: np.ndarray  # (g, d) signatures
-    typical: float
-    allowance: float
+    members: np.ndarray  # (g, parts, d) signatures
+    typical: np.ndarray  # (2,) distances: whole, and by the object
+    allowance: np.ndarray  # (2,)
 
     @classmethod
     def fit(cls, sample: np.ndarray, tolerance: Tolerance) -> "Screen":
-        """Learn from (g, d) signatures twice, the second time without those that stood out."""
+        """Learn from signatures twice, the second time without those that stood out."""
         screen = cls._measure(sample, tolerance)
         usual = screen.scores(sample) >= 0.5
         return cls._measure(sample[usual], tolerance) if usual.sum() >= FEWEST else screen
 
     def scores(self, signatures: np.ndarray) -> np.ndarray:
-        """Score (n, d) signatures from 0 to 1; below one half, an image is likely noise."""
+        """Score (n, parts, d) signatures from 0 to 1; below one half, an image is likely noise."""
         if len(self.members) < FEWEST:
             return np.ones(len(signatures))
         excess = (_distances(signatures, self.members) - self.typical) / self.allowance
-        return expit(STEEPNESS * (1 - excess))
+        return expit(STEEPNESS * (1 - excess.min(axis=1)))
 
     @classmethod
     def _measure(cls, members: np.ndarray, tolerance: Tolerance) -> "Screen":
         if len(members) < FEWEST:
-            return cls(members, 0.0, np.inf)
+            return cls(members, np.zeros(2), np.full(2, np.inf))
         distances = _distances(members, members)
-        typical = float(np.median(distances))
-        unit = typical + tolerance.floor + SPREAD_WEIGHT * np.median(np.abs(distances - typical))
-        return cls(members, typical, float(tolerance.excess * unit))
+        typical = np.median(distances, axis=0)
+        spread = np.median(np.abs(distances - typical), axis=0)
+        unit = typical + tolerance.floor + SPREAD_WEIGHT * spread
+        return cls(members, typical, tolerance.excess * unit)
 
 
 def _distances(signatures: np.ndarray, members: np.ndarray) -> np.ndarray:
-    distances = np.sort(1 - signatures.astype(float) @ members.T, axis=1)
+    """(n, 2): from the nearest members by all parts, and from the nearest by the object."""
+    by_part = 1 - signatures.astype(float).transpose(1, 0, 2) @ members.transpose(1, 2, 0)
+    distances = np.sort([by_part.mean(axis=0), by_part[0]])
     count = math.ceil(NEAREST * (len(members) - 1))
-    is_member = distances[:, :1] < 1e-5  # an image is no evidence for itself
-    return np.where(is_member, distances[:, 1 : count + 1], distances[:, :count]).mean(axis=1)
+    is_member = distances[0, :, :1] < 1e-5  # an image is no evidence for itself
+    return np.where(is_member, distances[..., 1 : count + 1], distances[..., :count]).mean(axis=2).T
 
 
 def histogram_signature(lab: np.ndarray, prior: np.ndarray) -> np.ndarray:
@@ -88,15 +94,14 @@ def histogram_signature(lab: np.ndarray, prior: np.ndarray) -> np.ndarray:
     `prior` (h, w) is the probability of foreground.
     """
     inside = prior**2 / (prior**2 + (1 - prior) ** 2)
-    parts = [
-        _root_histogram(cells, bins, weights + 1e-3, blur)
+    histograms = [
+        [_root_histogram(cells, bins, weights + 1e-3, blur) for weights in (inside, 1 - inside)]
         for cells, bins, blur in (
             (_cells(_colour(lab), COLOUR_BINS), COLOUR_BINS, 0.5),
             (_cells(_texture(lab[0]), TEXTURE_BINS), TEXTURE_BINS, 0.3),
         )
-        for weights in (inside, 1 - inside)
     ]
-    return (np.concatenate(parts) / np.sqrt(len(parts))).astype(np.float32)
+    return (np.hstack(histograms) / np.sqrt(len(histograms))).astype(np.float32)
 
 
 def _colour(lab: np.ndarray) -> list[np.ndarray]:

@@ -69,7 +69,7 @@ def token_signature(tokens: Tokens) -> np.ndarray:
     """Sum up an image for `noise`, by its object's tokens, all its tokens and its class token."""
     patches = tokens.patches.reshape(tokens.attention.size, -1)
     parts = np.array([tokens.objectness().ravel() @ patches, patches.sum(axis=0), tokens.summary])
-    return _unit(_unit(parts).ravel())
+    return _unit(parts)
 
 
 def fit_tokens(sample: Sequence[tuple[Regions, Pooled]]) -> TokenModel:

@@ -52,7 +52,7 @@ def graph_columns(recipe: Recipe) -> dict[str, Column]:
         "features": per_node(feature=len(FEATURES)),
         "cues": per_node(cue=len(saliency.CUE_WEIGHTS)),
         "prior": per_node(),
-        "signature": Column(np.float32, {"entry": noise.HISTOGRAM_LENGTH}),
+        "signature": Column(np.float32, {"part": 2, "entry": noise.HISTOGRAM_LENGTH}),
     }
     if recipe.matches_pairs:
         columns["sift"] = per_node(np.float16, value=3 * sift.LENGTH)
@@ -60,7 +60,7 @@ def graph_columns(recipe: Recipe) -> dict[str, Column]:
         width = _network(recipe).width
         columns["tokens"] = per_node(np.float16, value=width)
         columns["objectness"] = columns["attention"] = per_node()
-        columns["signature"] = Column(np.float32, {"entry": tokens.SIGNATURE_PARTS * width})
+        columns["signature"] = Column(np.float32, {"part": tokens.SIGNATURE_PARTS, "entry": width})
     return columns
 
 

@@ -111,8 +111,8 @@ def _model_columns(recipe: Recipe) -> dict[str, Column]:
     described, most = graph_columns(recipe), recipe.group.sample
     columns = {
         "members": Column(np.float32, described["signature"].dims, "member", most),
-        "typical": Column(np.float64),
-        "allowance": Column(np.float64),
+        "typical": Column(np.float64, {"distance": 2}),
+        "allowance": Column(np.float64, {"distance": 2}),
     }
     if recipe.method == "group":
         histogram = {"view": len(group.VIEW_SCALES), "side": 2, "word": group.WORDS}
