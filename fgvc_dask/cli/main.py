@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fgvc_dask import __version__
-from fgvc_dask.cli import classify, coseg, demo, inspect
+from fgvc_dask.cli import certificates, classify, coseg, demo, inspect
 from fgvc_dask.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -19,6 +19,7 @@ for command in (
     coseg.coseg,
     inspect.report,
     inspect.info,
+    certificates.certificates,
 ):
     app.command()(command)
 

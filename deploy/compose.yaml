@@ -1,0 +1,26 @@
+name: fgvc-dask
+
+x-node: &node
+  build: {context: .., dockerfile: deploy/Dockerfile}
+  image: fgvc-dask
+  user: ${OWNER:-1000:1000}
+  environment:
+    DASK_SCHEDULER_ADDRESS: tls://scheduler:8786
+  volumes:
+    - ./certs:/certs:ro
+    - ${DATA:?set DATA to the folder that holds your images}:/data
+
+services:
+  scheduler:
+    <<: *node
+    command: dask scheduler --port 8786 --dashboard-address 127.0.0.1:8787
+  worker:
+    <<: *node
+    command: dask worker --nworkers 1 --nthreads 1 --dashboard-address 127.0.0.1:0
+    depends_on: [scheduler]
+    restart: unless-stopped
+  client:
+    <<: *node
+    entrypoint: fgvc-dask
+    working_dir: /data
+    profiles: [client]

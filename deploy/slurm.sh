@@ -1,0 +1,27 @@
+#!/bin/bash
+#SBATCH --job-name=fgvc-dask
+#SBATCH --ntasks=8
+#SBATCH --mem-per-cpu=4G
+#SBATCH --time=04:00:00
+#
+# Runs one fgvc-dask command with a worker for each task, over TLS with a key of its own:
+#
+#     sbatch --ntasks=64 deploy/slurm.sh train birds birds.zarr
+set -euo pipefail
+
+private="$SLURM_SUBMIT_DIR/.fgvc-dask-$SLURM_JOB_ID"  # on the disk that the nodes share
+fgvc-dask certificates "$private" >/dev/null
+trap 'kill $(jobs -p); rm -r "$private"' EXIT
+export DASK_CONFIG="$private/dask.yaml"
+export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_=268435456
+export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_MMAP_THRESHOLD_=33554432
+where=(--scheduler-file "$private/scheduler.json")
+
+dask scheduler "${where[@]}" --port 0 --dashboard-address 127.0.0.1:0 &
+until [ -s "$private/scheduler.json" ]; do
+    kill -0 $!
+    sleep 1
+done
+srun --overlap dask worker "${where[@]}" --nthreads 1 --memory-limit "${SLURM_MEM_PER_CPU:-4096}MiB" \
+    --dashboard-address 127.0.0.1:0 &
+fgvc-dask "$@" "${where[@]}" --wait 300
