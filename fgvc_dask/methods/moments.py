@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 
-_ROWS = 4096  # converted to float64 at a time
+# Sums over this many rows of bytes, counted from 128, are whole numbers up to 2²⁴. So for bytes
+# float32 is exact, and twice as fast.
+_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -19,13 +21,17 @@ class Moments:
     @classmethod
     def of(cls, x: np.ndarray, labels: np.ndarray, n_classes: int) -> "Moments":
         """Of rows ``x`` (n, D), with ``labels`` (n,) from 0."""
+        origin = np.float32(128) if x.dtype == np.uint8 else np.float64(0)
         sums, products = np.zeros((n_classes, x.shape[1])), np.zeros((x.shape[1], x.shape[1]))
         for start in range(0, len(x), _ROWS):
-            rows, y = x[start : start + _ROWS].astype(np.float64), labels[start : start + _ROWS]
-            members = (np.ones(len(y)), (y, np.arange(len(y))))
-            sums += scipy.sparse.csr_array(members, shape=(n_classes, len(y))) @ rows
+            rows, y = x[start : start + _ROWS] - origin, labels[start : start + _ROWS]
+            present, y = np.unique(y, return_inverse=True)
+            members = np.ones(len(y), rows.dtype), y, np.arange(len(y) + 1)
+            sums[present] += scipy.sparse.csc_array(members) @ rows
             products += rows.T @ rows
-        return cls(np.bincount(labels, minlength=n_classes).astype(np.float64), sums, products)
+        counts, total = np.bincount(labels, minlength=n_classes).astype(float), sums.sum(axis=0)
+        products += origin * (total[:, None] + total + len(x) * float(origin))
+        return cls(counts, sums + origin * counts[:, None], products)
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(

@@ -6,6 +6,7 @@ scores, ``v`` those of the label, and ``λ`` the correlations between them.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.linalg
@@ -24,6 +25,11 @@ class Projection:
     axes: np.ndarray  #: (D, d), ``A``
     correlations: np.ndarray  #: (d,) ``λ``, and 0 on axes that are not canonical
     class_scores: np.ndarray  #: (classes, d), each label's ``v``
+
+    @cached_property
+    def key(self) -> bytes:
+        """Equal for equal axes."""
+        return self.axes.tobytes()
 
     def scores(self, x: np.ndarray) -> np.ndarray:
         """``u`` (n, d), in float32."""
@@ -87,17 +93,15 @@ class Posterior:
 
 def project(x: np.ndarray, projections: Sequence[Projection]) -> list[np.ndarray]:
     """``u`` under projections of one mean, in one pass. Equal axes (CCA, PCCA) are applied once."""
-    distinct = {p.axes.tobytes(): p.axes for p in projections}
-    axes = np.hstack(list(distinct.values()), dtype=np.float32)
+    distinct = {p.key: p.axes.astype(np.float32, order="C") for p in projections}
+    scores = {key: np.empty((len(x), a.shape[1]), np.float32) for key, a in distinct.items()}
     mean = projections[0].mean.astype(np.float32)
-    scores = np.empty((len(x), axes.shape[1]), np.float32)
     for start in range(0, len(x), _ROWS):
         rows = x[start : start + _ROWS].astype(np.float32)
         rows -= mean
-        np.matmul(rows, axes, out=scores[start : start + _ROWS])
-    ends = np.cumsum([a.shape[1] for a in distinct.values()])
-    parts = dict(zip(distinct, np.hsplit(scores, ends[:-1]), strict=True))
-    return [parts[p.axes.tobytes()] for p in projections]
+        for key, axes in distinct.items():  # in one product, each would change the others' rounding
+            np.matmul(rows, axes, out=scores[key][start : start + _ROWS])
+    return [scores[p.key] for p in projections]
 
 
 def _leading(

@@ -88,7 +88,7 @@ class Stage:
         folders = self.name.split("/")
         for parent in (RECORDS, *("/".join(folders[:n]) for n in range(1, len(folders)))):
             files.write(f"{self.store}/{parent}/{METADATA}", GROUP)
-        files.write(f"{self._records}/{METADATA}", _records_metadata(blocks.stop + 1))
+        files.write(f"{self._records}/{METADATA}", _records_metadata(self.name, blocks.stop + 1))
         self._commit(0, self.key, made, blocks=[blocks.start, blocks.stop], **facts)
 
     def _commit(self, number: int, key: str, made: Files, **facts: Any) -> None:
@@ -134,6 +134,6 @@ class Stage:
         )
 
 
-@functools.lru_cache(maxsize=16)
-def _records_metadata(count: int) -> bytes:
-    return staging.declare(["record"], [count], str, [1], compress=False)
+@functools.lru_cache(maxsize=128)
+def _records_metadata(stage: str, count: int) -> bytes:
+    return staging.declare([f"record of {stage}"], [count], str, [1], compress=False)

@@ -58,7 +58,7 @@ class Store:
         return self.attributes["finished"]
 
     def update(self, **attributes: Any) -> None:
-        self.attributes |= attributes
+        self.attributes |= json.loads(json.dumps(attributes))  # as a reader will see them
         root = json.loads(GROUP) | {"attributes": self.attributes}
         files.write(f"{self.location}/{METADATA}", json.dumps(root, indent=1).encode())
 

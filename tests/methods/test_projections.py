@@ -19,6 +19,16 @@ def test_moments_of_blocks_add_up_and_survive_a_large_offset(rng):
     np.testing.assert_allclose(merged.covariance, np.cov(x.T, bias=True), atol=1e-5)
 
 
+def test_moments_of_bytes_are_exact(rng):
+    x, y = (
+        rng.choice(np.uint8([0, 1, 255]), (5000, 7), p=[0.9, 0.05, 0.05]),
+        rng.integers(3, size=5000),
+    )
+    found = Moments.of(x, y, 4)
+    np.testing.assert_array_equal(found.products, x.T.astype(int) @ x)
+    np.testing.assert_array_equal(found.sums, np.eye(4)[y].T @ x)
+
+
 def test_pca_matches_scikit_learn(rng):
     x, y = labelled(rng)
     found = pca(Moments.of(x, y, 5), 4).scores(x)
