@@ -1,5 +1,7 @@
 """Histograms of gradient orientation, pooled over the cells of a grid."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fgvc_dask.methods.descriptors.grid import Axis
@@ -9,20 +11,23 @@ ORIENTATIONS = 8
 f32 = np.float32
 
 
-def pool_gradients(plane: np.ndarray, rows: Axis, columns: Axis, bin_size: int) -> np.ndarray:
-    """Histograms (cell rows, cell columns * 8) of one float32 plane (H, W).
+def pool_gradients(
+    planes: Sequence[np.ndarray], rows: Axis, columns: Axis, bin_size: int
+) -> np.ndarray:
+    """Histograms (planes, cell rows, cell columns * 8) of float32 planes (H, W).
 
     A pixel's gradient is shared between its two nearest orientations, and averaged into cells by
     a triangular window ``2 * bin_size - 1`` wide. The image's edge repeats outwards.
     """
-    height, width = plane.shape
+    height, width = planes[0].shape
     slot_of_row = np.full(height, -1)
     slot_of_row[rows.cells] = np.arange(len(rows.cells))
     window = (np.arange(bin_size, 0, -1) / bin_size**2).astype(f32)
-    cells = np.empty((len(rows.cells), len(columns.cells) * ORIENTATIONS), f32)
+    cells = np.empty((len(planes), len(rows.cells), len(columns.cells) * ORIENTATIONS), f32)
     recent = np.empty((2 * bin_size - 1, ORIENTATIONS * width), f32)
     scratch = np.empty((3, ORIENTATIONS * (width + 2 * bin_size)), f32)
-    _pool(plane, slot_of_row, columns.cells, window, recent, scratch, cells)
+    for plane, out in zip(planes, cells, strict=True):
+        _pool(plane, slot_of_row, columns.cells, window, recent, scratch, out)
     return cells
 
 
@@ -40,7 +45,7 @@ def _pool(
     height, width = plane.shape
     span, reach, n = len(recent), len(window) - 1, ORIENTATIONS * width
     margin = ORIENTATIONS * reach
-    a, b, padded = scratch[0], scratch[1], scratch[2]
+    a, b, padded, taps = scratch[0], scratch[1], scratch[2], np.empty(span, np.int64)
     for y in range(height + reach):
         if y < height:
             _gradient(plane, y, a, b)
@@ -50,19 +55,17 @@ def _pool(
         if centre < 0 or slot_of_row[centre] < 0:
             continue
 
-        _scale(recent[centre % span], window[0], a, n)
-        for k in range(1, reach + 1):
-            above, below = max(centre - k, 0), min(centre + k, height - 1)
-            _add_pair(recent[above % span], recent[below % span], window[k], a, n)
+        for k in range(span):
+            taps[k] = min(max(centre - reach + k, 0), height - 1) % span * n
+        _convolve(recent.reshape(-1), taps, window, a, n)
 
         _interleave(a, padded[margin:], width)
         for i in range(margin):
             padded[i] = padded[margin + i % ORIENTATIONS]
             padded[margin + n + i] = padded[margin + n - ORIENTATIONS + i % ORIENTATIONS]
-        _scale(padded[margin:], window[0], b, n)
-        for k in range(1, reach + 1):
-            shift = ORIENTATIONS * k
-            _add_pair(padded[margin - shift :], padded[margin + shift :], window[k], b, n)
+        for k in range(span):
+            taps[k] = ORIENTATIONS * k
+        _convolve(padded, taps, window, b, n)
         _pick(b, columns, cells[slot_of_row[centre]])
 
 
@@ -103,15 +106,24 @@ def _share_out(magnitude: np.ndarray, angle: np.ndarray, out: np.ndarray, width:
 
 
 @kernel
-def _scale(values: np.ndarray, weight: float, out: np.ndarray, n: int) -> None:
-    for i in range(n):
-        out[i] = weight * values[i]
+def _convolve(
+    values: np.ndarray, taps: np.ndarray, window: np.ndarray, out: np.ndarray, n: int
+) -> None:
+    """Weigh the runs of ``n`` values that start at ``taps``, by a window that falls from the middle.
 
-
-@kernel
-def _add_pair(one: np.ndarray, other: np.ndarray, weight: float, out: np.ndarray, n: int) -> None:
+    Memory is the limit, so each pass over ``out`` takes as many runs as it can.
+    """
+    reach = len(window) - 1
+    middle, odd = values[taps[reach] :], reach % 2
+    a, b, weight = values[taps[reach - odd] :], values[taps[reach + odd] :], f32(odd) * window[odd]
+    centre = window[0]
     for i in range(n):
-        out[i] += weight * (one[i] + other[i])
+        out[i] = centre * middle[i] + weight * (a[i] + b[i])
+    for k in range(odd + 1, reach, 2):
+        a, b, near = values[taps[reach - k] :], values[taps[reach + k] :], window[k]
+        c, d, far = values[taps[reach - k - 1] :], values[taps[reach + k + 1] :], window[k + 1]
+        for i in range(n):
+            out[i] += near * (a[i] + b[i]) + far * (c[i] + d[i])
 
 
 @kernel
@@ -125,8 +137,9 @@ def _interleave(planar: np.ndarray, out: np.ndarray, width: int) -> None:
 
 @kernel
 def _pick(row: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(columns)):
-        for orientation in range(ORIENTATIONS):
-            out[i * ORIENTATIONS + orientation] = row[
-                np.uint64(columns[i] * ORIENTATIONS + orientation)
-            ]
+    """Copy some columns' histograms, two values to a move."""
+    source, target, moves = row.view(np.uint64), out.view(np.uint64), np.uint64(ORIENTATIONS // 2)
+    for i in range(np.uint64(len(columns))):
+        start = np.uint64(columns[i]) * moves
+        for move in range(moves):
+            target[i * moves + move] = source[start + move]

@@ -12,6 +12,7 @@ from fgvc_dask.methods.kernels import kernel
 
 ROW = CELLS * ORIENTATIONS  #: values in one row of a descriptor's cells
 LENGTH = CELLS * ROW  #: values for each plane
+_BATCH = 32
 f32, u64 = np.float32, np.uint64
 
 
@@ -41,8 +42,9 @@ def sift(planes: Sequence[np.ndarray], step: int, bin_size: int) -> tuple[np.nda
     """Lowe's normalisation of each float32 plane apart: to unit length, clipped at 0.2, again."""
     rows, columns, out = _layout(planes, step, bin_size)
     for index, plane in enumerate(planes if len(out) else ()):
-        cells = pool_gradients(plane, rows, columns, bin_size)
+        [cells] = pool_gradients([plane], rows, columns, bin_size)
         _lowe(cells, rows.first_cell, columns.first_cell, _window(bin_size), out, index * LENGTH)
+        del cells  # so that the next plane reuses its memory
     return out, grid.positions(rows, columns)
 
 
@@ -56,7 +58,7 @@ def root_sift(
     """
     rows, columns, out = _layout(planes, step, bin_size)
     if len(out):
-        cells = np.stack([pool_gradients(plane, rows, columns, bin_size) for plane in planes])
+        cells = pool_gradients(planes, rows, columns, bin_size)
         mass = cells.sum(axis=0).reshape(-1, ORIENTATIONS) @ np.ones(ORIENTATIONS, f32)
         mass = cv2.boxFilter(
             mass.reshape(len(rows.cells), -1), -1, (CELLS, CELLS), anchor=(0, 0), normalize=False
@@ -91,26 +93,34 @@ def _lowe(
     out: np.ndarray,
     offset: int,
 ) -> None:
-    values = np.empty(LENGTH, f32)
-    row, length = window.size // CELLS, window.size  # unknown to the compiler, so not unrolled
+    """Each step runs over several descriptors, so that none waits for its own square root."""
+    values, scales = np.empty((_BATCH, LENGTH), f32), np.empty(_BATCH, f32)
+    row, length = u64(window.size // CELLS), u64(window.size)  # unknown, so vectorised as loops
     for i in range(len(tops)):
-        for j in range(len(lefts)):
-            left = u64(lefts[j] * ORIENTATIONS)
+        for first in range(0, len(lefts), _BATCH):
+            count = u64(min(_BATCH, len(lefts) - first))
             for cell_row in range(CELLS):
-                top, start = u64(tops[i] + cell_row), u64(cell_row * ROW)
-                for k in range(u64(row)):
-                    values[start + k] = cells[top, left + k]
-            energy = f32(0)
-            for k in range(length):
-                values[k] *= window[k]
-                energy += values[k] * values[k]
-            ceiling, energy = f32(0.2) * np.sqrt(energy), f32(1e-12)
-            for k in range(length):
-                values[k] = min(values[k], ceiling)
-                energy += values[k] * values[k]
-            scale, n = f32(512) / np.sqrt(energy), u64(i * len(lefts) + j)
-            for k in range(u64(length)):
-                out[n, u64(offset) + k] = np.int32(min(values[k] * scale, f32(255)))
+                source, weights = cells[tops[i] + cell_row], window[cell_row * ROW :]
+                start = u64(cell_row * ROW)
+                for j in range(count):
+                    left = u64(lefts[u64(first) + j] * ORIENTATIONS)
+                    for k in range(row):
+                        values[j, start + k] = source[left + k] * weights[k]
+            for j in range(count):
+                energy = f32(0)
+                for k in range(length):
+                    energy += values[j, k] * values[j, k]
+                scales[j] = f32(0.2) * np.sqrt(energy)
+            for j in range(count):
+                ceiling, energy = scales[j], f32(1e-12)
+                for k in range(length):
+                    values[j, k] = min(values[j, k], ceiling)
+                    energy += values[j, k] * values[j, k]
+                scales[j] = f32(512) / np.sqrt(energy)
+            for j in range(count):
+                n, scale = u64(i * len(lefts) + first) + j, scales[j]
+                for k in range(length):
+                    out[n, u64(offset) + k] = np.int32(min(values[j, k] * scale, f32(255)))
 
 
 @kernel
