@@ -1,9 +1,10 @@
 """How well `coseg` finds images that lack their group's object.
 
-    python benchmarks/noise.py ICOSEG CUB_200_2011 [RECIPE]
+    python benchmarks/noise.py ICOSEG_STORE [CUB_200_2011]
 
-Each iCoseg group is filled up to 20% with images of other subjects from its own half. CUB's classes
-serve as clean groups with varied backgrounds, and mixtures of them as groups of varied colour.
+The store is one that `coseg` made of all iCoseg. Five times over, each group's signatures are filled
+up to 20% with those of other subjects from its own half, and screened. CUB's training images serve
+as clean groups whose backgrounds vary, or whose objects vary too.
 """
 
 import re
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import fgvc_dask as fd
+from fgvc_dask.methods.segmentation import noise
 from fgvc_dask.storage.datasets import read_dataset
 
 SUBJECTS = "bear|stonehenge|taj|panda|airshow|kite|gymnastics|skating|players|kendo"
@@ -24,55 +26,50 @@ def subject(group):
     return found[0] if found else group
 
 
-def with_strays(groups, rng):
-    mixed = {}
-    for name, paths in groups.items():
-        others = [p for other in groups if subject(other) != subject(name) for p in groups[other]]
-        mixed[name] = [*paths, *rng.choice(others, round(len(paths) / 4), replace=False)]
-    return mixed
+def among_strays(signatures, labels, names, tolerance):
+    """Precision and recall of rejection."""
+    rng, lost, strays = np.random.default_rng(1), 0, []
+    for name in 5 * names:
+        own = signatures[labels == name]
+        others = signatures[np.isin(labels, [n for n in names if subject(n) != subject(name)])]
+        group = np.concatenate([own, rng.choice(others, round(len(own) / 4), replace=False)])
+        rejected = noise.Screen.fit(group, tolerance).scores(group) < 0.5
+        lost += rejected[: len(own)].sum()
+        strays += rejected[len(own) :].tolist()
+    return sum(strays) / (sum(strays) + lost), np.mean(strays)
 
 
-def halves(icoseg):
-    groups = {g.name: sorted(g.iterdir()) for g in sorted(Path(icoseg, "images").iterdir())}
-    names = list(groups)
-    return {
-        "tuning": {n: groups[n] for n in names[::2]},
-        "untuned": {n: groups[n] for n in names[1::2]},
-    }
-
-
-def birds(cub, rng):
-    training = [image for image in read_dataset(cub) if image.split == "train"]
-    labels = sorted({image.label for image in training})[7::25]
-    species = {label: [Path(i.path) for i in training if i.label == label][:20] for label in labels}
-    mixed = {f"mixed {n}": [Path(i.path) for i in rng.choice(training, 20)] for n in range(5)}
-    return {"one species a group": species, "many species a group": mixed}
-
-
-def rejected(groups, recipe):
-    """For each group, whether each of its images is rejected."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, paths in groups.items():
-            Path(folder, "images", name).mkdir(parents=True)
-            for number, path in enumerate(paths):
-                Path(folder, "images", name, f"{number:04}.jpg").symlink_to(path.absolute())
-        result = fd.coseg(f"{folder}/images", f"{folder}/store", recipe)
-        kept, labels = result["verdicts/contains_object"][:], result["images/label"][:]
-    return {name: ~kept[labels == name] for name in groups}
-
-
-def main(icoseg, cub, recipe="default"):
+def clean_groups(cub):
     rng = np.random.default_rng(1)
-    for half, groups in halves(icoseg).items():
-        found = rejected(with_strays(groups, rng), recipe)
-        lost = sum(found[name][: len(paths)].sum() for name, paths in groups.items())
-        strays = np.concatenate([found[name][len(paths) :] for name, paths in groups.items()])
-        print(
-            f"iCoseg, {half} half: {strays.sum()} of {len(strays)} strays found, {lost} others lost"
-        )
-    for title, groups in birds(cub, rng).items():
-        found = np.concatenate(list(rejected(groups, recipe).values()))
-        print(f"CUB, {title}: {found.sum()} of {len(found)} lost")
+    training = [image for image in read_dataset(cub) if image.split == "train"]
+    labels = sorted({image.label for image in training})[7::20]
+    yield "one species", [[i for i in training if i.label == label][:20] for label in labels]
+    yield "many species", [rng.choice(training, 20, replace=False) for _ in range(10)]
+
+
+def lost_from(groups, recipe):
+    with tempfile.TemporaryDirectory() as folder:
+        for number, group in enumerate(groups):
+            (place := Path(folder, "images", str(number))).mkdir(parents=True)
+            for image in group:
+                (place / Path(image.path).name).symlink_to(image.path)
+        metrics = fd.coseg(f"{folder}/images", f"{folder}/store", recipe).metrics
+    return f"{metrics['rejected']} of {metrics['images']}"
+
+
+def main(store, cub=None):
+    result = fd.open(store)
+    signatures, labels = result["graphs/signature"][:], result["images/label"][:].astype(object)
+    deep = result.recipe["method"] == "tokens"
+    tolerance, names = (
+        noise.TOKEN_TOLERANCE if deep else noise.HISTOGRAM_TOLERANCE,
+        sorted(set(labels)),
+    )
+    for half, groups in {"all": names, "tuning": names[::2], "untuned": names[1::2]}.items():
+        precision, recall = among_strays(signatures, labels, groups, tolerance)
+        print(f"iCoseg, {half}: precision {precision:.3f}, recall {recall:.3f}")
+    for title, groups in clean_groups(cub) if cub else ():
+        print(f"CUB, {title} a group: {lost_from(groups, result.recipe)} rejected")
 
 
 if __name__ == "__main__":

@@ -26,9 +26,9 @@ HEADER = "| feature | input | ours | peers | against the fastest | note |\n" + "
 
 
 def compare(
-    feature: str, case: str, ours: Callable, peers: dict[str, Callable], *, seconds: float = 2
+    feature: str, case: str, ours: Callable, peers: dict[str, Callable], *, seconds: float = 1
 ) -> Row:
-    """Run the contenders in turn for about ``seconds``, and keep each one's best time."""
+    """Run the contenders in turn for about ``seconds``, or once, and keep each one's best time."""
     contenders = {"": ours, **peers}
     ours()  # compile
     best = dict.fromkeys(contenders, float("inf"))

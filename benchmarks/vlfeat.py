@@ -27,6 +27,7 @@ class _Dsift(ctypes.Structure):
 
 _lib.vl_dsift_new_basic.restype = POINTER(_Dsift)
 _lib.vl_gmm_new.restype = c_void_p
+_lib.vl_gmm_cluster.restype = c_double
 for _name in ("means", "covariances", "priors"):
     getattr(_lib, f"vl_gmm_get_{_name}").restype = POINTER(c_float)
 
@@ -59,3 +60,17 @@ def fisher_vector(x, weights, means, variances):
         _pointer(x), c_size_t(len(x)), _IMPROVED,
     )  # fmt: skip
     return out
+
+
+def mixture(x, components, iterations):
+    """Weights, means and variances, fitted to contiguous float32 rows."""
+    handle = c_void_p(_lib.vl_gmm_new(_FLOAT, c_size_t(x.shape[1]), c_size_t(components)))
+    _lib.vl_gmm_set_max_num_iterations(handle, c_size_t(iterations))
+    _lib.vl_gmm_cluster(handle, _pointer(x), c_size_t(len(x)))
+    shape = components, x.shape[1]
+    fitted = [
+        np.ctypeslib.as_array(getattr(_lib, f"vl_gmm_get_{name}")(handle), size).copy()
+        for name, size in (("priors", shape[:1]), ("means", shape), ("covariances", shape))
+    ]
+    _lib.vl_gmm_delete(handle)
+    return fitted

@@ -24,6 +24,9 @@ TINY = {
 }
 
 
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
+
+
 def needs_program(name):
     return pytest.mark.skipif(not shutil.which(name), reason=f"{name} is not installed")
 

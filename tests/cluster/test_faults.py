@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 from servers import finish, kill, wait_until
-from support import assert_same_results
+from support import assert_same_results, needs_linux
 
 import fgvc_dask as fd
 
@@ -36,6 +36,7 @@ def test_a_killed_worker_and_then_a_killed_client(servers, jobs, tmp_path, job):
     assert later.stat().st_mtime_ns == written
 
 
+@needs_linux
 def test_a_full_disk_and_then_a_lost_scheduler(servers, jobs, tmp_path):
     (images, recipe, undisturbed), store = jobs["train"], tmp_path / "s"
     command = "train", images, store, "--recipe", recipe, "--scheduler-file", servers.scheduler_file

@@ -3,7 +3,7 @@ import os
 import psutil
 import pytest
 from servers import finish, free_port, kill
-from support import assert_same_results
+from support import assert_same_results, needs_linux
 
 import fgvc_dask as fd
 
@@ -21,6 +21,7 @@ def test_no_scheduler(data, tmp_path):
         fd.coseg(data / "scenes", tmp_path / "s", scheduler_file=tmp_path / "none.json")
 
 
+@needs_linux
 def test_what_would_fail_late_is_named_early(servers, scenes, tmp_path, monkeypatch):
     def refused(message, images=scenes, store=tmp_path / "s", wait=60):
         with pytest.raises(fd.Error, match=message):

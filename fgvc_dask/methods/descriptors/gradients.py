@@ -109,7 +109,7 @@ def _share_out(magnitude: np.ndarray, angle: np.ndarray, out: np.ndarray, width:
 def _convolve(
     values: np.ndarray, taps: np.ndarray, window: np.ndarray, out: np.ndarray, n: int
 ) -> None:
-    """Weigh the runs of ``n`` values that start at ``taps``, by a window that falls from the middle.
+    """Weigh the runs of ``n`` values that start at ``taps``, by a symmetric window.
 
     Memory is the limit, so each pass over ``out`` takes as many runs as it can.
     """

@@ -42,7 +42,7 @@ class Tolerance:
 
 
 HISTOGRAM_TOLERANCE = Tolerance(floor=0.2, excess=(0.3, 0.18))
-TOKEN_TOLERANCE = Tolerance(floor=1.5, excess=(0.15, 0.05))
+TOKEN_TOLERANCE = Tolerance(floor=1.5, excess=(0.15, 0.08))
 
 
 @dataclass(frozen=True)
