@@ -121,5 +121,5 @@ def finish(client, status=0):
     """A client's standard output and error, once it has ended as it should."""
     output, errors = client.communicate(timeout=180)
     assert client.returncode == status, errors
-    assert "Traceback" not in errors
+    assert "Traceback" not in errors, errors
     return output + errors

@@ -44,6 +44,7 @@ def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("Warning: %(message)s"))
     logging.getLogger("fgvc_dask").addHandler(handler)
+    logging.getLogger("distributed.client").disabled = True  # its failures are put as sentences
     try:
         app(prog_name="fgvc-dask")
     except Error as error:

@@ -54,6 +54,8 @@ def write(location: str, data: bytes, *, only_new: bool = False) -> None:
     """Write a file whole or not at all. With ``only_new``, raise FileExistsError if it exists."""
     with _reaching(location, "write") as fs:
         if is_url(location):
+            if only_new and fs.exists(location):  # servers word their own refusals differently
+                raise FileExistsError(location)
             fs.pipe_file(location, data, mode="create" if only_new else "overwrite")
             return
         path = Path(location)

@@ -70,8 +70,9 @@ def test_ctrl_c_stops_promptly_and_leaves_no_process(servers, jobs, tmp_path):
 CRASH = """
 import os
 from fgvc_dask.storage.images import Image
-load = Image.load
-Image.load = lambda self, *a, **k: os._exit(1) if "cup-03" in self.name else load(self, *a, **k)
+def crashing(image, *arguments, load=Image.load):
+    return os._exit(1) if "cup-03" in image.name else load(image, *arguments)
+Image.load = crashing
 """
 
 

@@ -10,7 +10,6 @@ object are far, so the common object in an unusual place is kept.
 import math
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.special import expit
@@ -20,6 +19,7 @@ from fgvc_dask.methods.segmentation.regions import (
     GRADIENT_NOISE,
     MEDIUM_BLUR,
     gradients,
+    magnitude,
 )
 
 NEAREST = 0.3  # an image is compared with this share of its group, which may have several looks
@@ -113,8 +113,8 @@ def _texture(lightness: np.ndarray) -> list[np.ndarray]:
     """Log gradients at two scales, and the edges' tilt (the same if mirrored), from 0 to 1."""
     fine, medium, coarse = (gradients(lightness, blur) for blur in (0.5, MEDIUM_BLUR, COARSE_BLUR))
     return [
-        np.log1p(cv2.magnitude(*fine) / GRADIENT_NOISE) / 4.4,
-        np.log1p(cv2.magnitude(*coarse) / GRADIENT_NOISE) / 3.6,
+        np.log1p(magnitude(*fine) / GRADIENT_NOISE) / 4.4,
+        np.log1p(magnitude(*coarse) / GRADIENT_NOISE) / 3.6,
         np.arctan2(medium[1], np.abs(medium[0])) / np.pi + 0.5,
     ]
 

@@ -95,11 +95,16 @@ def gradients(plane: np.ndarray, blur: float = 0) -> tuple[np.ndarray, np.ndarra
     return cv2.Sobel(plane, -1, 1, 0, scale=1 / 8), cv2.Sobel(plane, -1, 0, 1, scale=1 / 8)
 
 
+def magnitude(dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
+    """OpenCV's own rounds differently wherever in memory the arrays happen to start."""
+    return np.sqrt(dx * dx + dy * dy)
+
+
 def _features(lab: np.ndarray, graph: Superpixels) -> np.ndarray:
-    fine = cv2.magnitude(*gradients(lab[0]))
+    fine = magnitude(*gradients(lab[0]))
     dx, dy = gradients(lab[0], MEDIUM_BLUR)
-    medium = cv2.magnitude(dx, dy)
-    coarse = cv2.magnitude(*gradients(lab[0], COARSE_BLUR))
+    medium = magnitude(dx, dy)
+    coarse = magnitude(*gradients(lab[0], COARSE_BLUR))
     upright = (dx * dx - dy * dy) / (medium + GRADIENT_NOISE / 3)
     planes = np.array([*lab, fine, medium, coarse, upright, np.log(fine + GRADIENT_NOISE)])
     means = region_means(graph.labels, planes)

@@ -18,6 +18,7 @@ from fgvc_dask.pipelines.options import ClusterOptions
 
 _CONNECT_SECONDS = 10
 _BYTES_PER_WORKER = 2 * 1024**3
+_LEAVE_CTRL_C_TO_THE_CLIENT = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 _LOCAL_CONFIG = {
     # Dask's own setting has glibc return every array's memory to the system at once, and
     # faulting it in again for the next image takes longer than the arithmetic.
@@ -89,6 +90,7 @@ def _local(workers: int) -> Iterator[Client]:
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             worker_dashboard_address="127.0.0.1:0",
+            preload=[_LEAVE_CTRL_C_TO_THE_CLIENT],
             silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,

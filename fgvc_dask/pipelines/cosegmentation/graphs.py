@@ -92,7 +92,7 @@ def _describe_block(recipe: Recipe, columns: dict[str, Column], block: Block) ->
 
 def _load(recipe: Recipe, image: Image) -> np.ndarray:
     side = max(recipe.superpixels.size, recipe.network.size if recipe.method == "tokens" else 0)
-    return image.load(enough_pixels=side**2).rgb
+    return image.load(side**2).rgb
 
 
 def _describe(recipe: Recipe, rgb: np.ndarray) -> Row:
