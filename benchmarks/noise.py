@@ -2,9 +2,9 @@
 
     python benchmarks/noise.py ICOSEG_STORE [CUB_200_2011]
 
-The store is one that `coseg` made of all iCoseg. Five times over, each group's signatures are filled
-up to 20% with those of other subjects from its own half, and screened. CUB's training images serve
-as clean groups whose backgrounds vary, or whose objects vary too.
+The store is one that `coseg` made of all iCoseg. Five times over, each group's signatures are
+filled up to 20% with those of other subjects from its own half, and screened. CUB's training images
+serve as clean groups whose backgrounds vary, or whose objects vary too.
 """
 
 import re

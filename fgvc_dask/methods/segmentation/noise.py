@@ -29,6 +29,7 @@ STEEPNESS = 4.0  # an image at the group's typical distance scores σ(4) = 0.98
 
 COLOUR_BINS = (6, 13, 13)
 TEXTURE_BINS = (8, 8, 8)  # fine gradient, coarse gradient, orientation
+TEXTURE_SHARES = np.array([[0.23], [0.5]])  # beside colour, in the object and in the background
 HISTOGRAM_LENGTH = math.prod(COLOUR_BINS) + math.prod(TEXTURE_BINS)
 
 
@@ -41,7 +42,7 @@ class Tolerance:
     excess: tuple[float, float]
 
 
-HISTOGRAM_TOLERANCE = Tolerance(floor=0.2, excess=(0.3, 0.18))
+HISTOGRAM_TOLERANCE = Tolerance(floor=0.2, excess=(0.34, 0.24))
 TOKEN_TOLERANCE = Tolerance(floor=1.5, excess=(0.15, 0.08))
 
 
@@ -101,7 +102,9 @@ def histogram_signature(lab: np.ndarray, prior: np.ndarray) -> np.ndarray:
             (_cells(_texture(lab[0]), TEXTURE_BINS), TEXTURE_BINS, 0.3),
         )
     ]
-    return (np.hstack(histograms) / np.sqrt(len(histograms))).astype(np.float32)
+    colour, texture = np.array(histograms[0]), np.array(histograms[1])
+    parts = colour * np.sqrt(1 - TEXTURE_SHARES), texture * np.sqrt(TEXTURE_SHARES)
+    return np.hstack(parts).astype(np.float32)
 
 
 def _colour(lab: np.ndarray) -> list[np.ndarray]:
