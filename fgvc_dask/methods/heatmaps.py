@@ -8,7 +8,7 @@ _CELLS = 48
 
 def heat_map(xy: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     """A smooth map in 0..1 of the positive ``evidence`` (n,) at points (n, 2) in 0..1."""
-    sums, _, _ = np.histogram2d(*xy.T[::-1], _CELLS, [(0, 1), (0, 1)], weights=evidence)
+    sums, _, _ = np.histogram2d(xy[:, 1], xy[:, 0], _CELLS, [(0, 1), (0, 1)], weights=evidence)
     heat = np.maximum(cv2.GaussianBlur(sums, (0, 0), 1.5), 0)
     return (heat / (heat.max() + 1e-12)).astype(np.float32)
 

@@ -53,7 +53,7 @@ def cca(moments: Moments, dimensions: int, alpha: float) -> Projection:
     cxx = moments.covariance
     cxx += (max(alpha, 1e-9) * np.trace(cxx) / len(cxx) + 1e-12) * np.eye(len(cxx))
     squared, axes = _leading(moments.between_classes, dimensions, cxx)
-    possible = np.count_nonzero(moments.counts) - 1
+    possible = int(np.count_nonzero(moments.counts)) - 1
     found = min(int(np.sum(squared > _UNCORRELATED**2)), possible)
     correlations = np.zeros(dimensions)
     correlations[:found] = np.sqrt(np.minimum(squared[:found], 1 - 1e-9))

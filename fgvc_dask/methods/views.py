@@ -69,5 +69,5 @@ def focus(object_map: np.ndarray) -> tuple[Window, np.ndarray]:
 
 def look_up(values: np.ndarray, xy: np.ndarray) -> np.ndarray:
     """A map's values at points (n, 2), given as fractions of its width and height below 1."""
-    columns, rows = (xy * np.float32(values.shape[::-1])).astype(np.intp).T
+    columns, rows = (xy * np.array(values.shape[::-1], np.float32)).astype(np.intp).T
     return values[rows, columns]

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from fgvc_dask.errors import Error
 from fgvc_dask.pipelines.cluster.session import Cluster
@@ -12,6 +13,7 @@ from fgvc_dask.storage.images import Image
 CRASHES = "it crashes the process that works on it"
 _FOUND_BY_PROBING = ("digest", "checksum", "width", "height")
 _NAMED_IN_WARNINGS = 20
+Item = TypeVar("Item")  #: an image, or a request that holds one
 log = logging.getLogger(__name__)
 
 
@@ -45,12 +47,12 @@ def map_images(
     cluster: Cluster,
     title: str,
     call: Call,
-    images: Sequence[Image],
-    crashed: Callable[[Image], object],
+    images: Sequence[Item],
+    crashed: Callable[[Item], object],
 ) -> list:
     """A result for each image, from a call on each block. One that kills workers is isolated."""
 
-    def one_by_one(block: Sequence[Image]) -> list:
+    def one_by_one(block: Sequence[Item]) -> list:
         return [cluster.map("", call, [[i]], lambda one: [crashed(one[0])])[0][0] for i in block]
 
     results = cluster.map(title, call, in_blocks(images, block_size(len(images))), one_by_one)

@@ -19,10 +19,10 @@ class Dense(Settings):
     """Descriptors on a grid."""
 
     view: Literal["whole", "object"] = "whole"
-    pixels: int = Field(50_000, ge=256, le=16_000_000)
-    scales: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field((1.0,), min_length=1)
-    step: int = Field(4, ge=1)
-    bin_size: int = Field(4, ge=1)
+    pixels: int = Field(default=50_000, ge=256, le=16_000_000)
+    scales: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field(default=(1.0,), min_length=1)
+    step: int = Field(default=4, ge=1)
+    bin_size: int = Field(default=4, ge=1)
     mirror: bool = True
     keep: Literal["sample", "all"] = "sample"
 
@@ -45,9 +45,9 @@ class Dense(Settings):
 class Sift(Dense):
     kind: Literal["sift"]
     colour: Literal["rgb", "opponent", "grey"] = "rgb"
-    blur: float = Field(1.0, ge=0, le=50)
+    blur: float = Field(default=1.0, ge=0, le=50)
     normalisation: Literal["root", "lowe"] = "root"
-    floor: float = Field(3.0, ge=0)
+    floor: float = Field(default=3.0, ge=0)
 
     @property
     def length(self) -> int:
@@ -69,7 +69,7 @@ class Network(Settings):
     view: Literal["whole", "object"] = "whole"
     model: str = "facebook/dinov2-small"
     revision: str | None = None  #: found when a run starts, if it is not given
-    size: int = Field(224, ge=32, le=2048)
+    size: int = Field(default=224, ge=32, le=2048)
 
 
 Descriptor = Sift | Colour | Network
@@ -79,15 +79,17 @@ class Channel(Settings):
     name: Name
     descriptor: str
     projection: Literal["pca", "cca", "pcca", "none"] = "pca"
-    dimensions: int = Field(64, ge=1)
-    alpha: float = Field(0.1, ge=0)
-    beta: float = Field(0.01, gt=0, lt=1)
+    dimensions: int = Field(default=64, ge=1)
+    alpha: float = Field(default=0.1, ge=0)
+    beta: float = Field(default=0.01, gt=0, lt=1)
     position: bool = False
     encoder: Literal["fisher", "words", "none"] = "fisher"
-    components: int = Field(32, ge=1, le=8192)
-    balance: float = Field(0, ge=0, le=1)
+    components: int = Field(default=32, ge=1, le=8192)
+    balance: float = Field(default=0, ge=0, le=1)
     classifier: Literal["logistic", "ridge"] = "logistic"
-    penalty: float | None = Field(None, gt=0)  #: chosen on validation data, if it is not given
+    penalty: float | None = Field(
+        default=None, gt=0
+    )  #: chosen on validation data, if it is not given
 
 
 class Recipe(Settings):

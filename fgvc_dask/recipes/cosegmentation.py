@@ -10,18 +10,20 @@ Method = Literal["group", "tokens", "spinal", "local", "rectangle", "background"
 
 
 class Superpixels(Settings):
-    size: int = Field(256, ge=32, le=1024)  #: the longer side of the image that is cut up
-    count: int = Field(400, ge=4, le=2000)
+    size: int = Field(default=256, ge=32, le=1024)  #: the longer side of the image that is cut up
+    count: int = Field(default=400, ge=4, le=2000)
 
 
 class Group(Settings):
-    sample: int = Field(48, ge=1, le=1000)  #: the most images that a group's model is fitted on
-    reject_below: float = Field(0.5, ge=0, le=1)
+    sample: int = Field(
+        default=48, ge=1, le=1000
+    )  #: the most images that a group's model is fitted on
+    reject_below: float = Field(default=0.5, ge=0, le=1)
 
 
 class Pairs(Settings):
-    partners: int = Field(4, ge=2, le=32, multiple_of=2)
-    alpha: float = Field(0.1, ge=0, le=1)
+    partners: int = Field(default=4, ge=2, le=32, multiple_of=2)
+    alpha: float = Field(default=0.1, ge=0, le=1)
     matching: Literal["greedy", "exact"] = "greedy"
     threshold: Literal["none", "gap", "otsu"] = "none"
 
@@ -29,12 +31,12 @@ class Pairs(Settings):
 class Network(Settings):
     model: str = "facebook/dinov2-small"
     revision: str | None = None  #: found when a run starts, if it is not given
-    size: int = Field(448, ge=56, le=2048)  #: the side of a square with the image's area
+    size: int = Field(default=448, ge=56, le=2048)  #: the side of a square with the image's area
 
 
 class Cut(Settings):
-    smoothness: float = Field(10.0, ge=0, le=1000)  #: for the group and tokens methods
-    iterations: int = Field(5, ge=1, le=100)  #: of GrabCut, for the others
+    smoothness: float = Field(default=10.0, ge=0, le=1000)  #: for the group and tokens methods
+    iterations: int = Field(default=5, ge=1, le=100)  #: of GrabCut, for the others
 
 
 class Recipe(Settings):

@@ -37,7 +37,7 @@ def gather(store: Store, images: Sequence[Image]) -> dict[str, Any]:
         caption = f"{'' if kept[row] else 'Rejected: '}score {scores[row]:.2f}"
         return Tile(image.name, source, caption, not kept[row])
 
-    tiles, rows = {}, sorted(itertools.chain(*shown.values()))
+    tiles, rows = dict[int, Tile](), sorted(itertools.chain(*shown.values()))
     for start in range(0, len(rows), 32):  # so that few full-size masks are held at once
         part = rows[start : start + 32]
         masks = zip(part, store.stage("masks").take(part, "bits")["bits"], strict=True)

@@ -78,7 +78,7 @@ class Image:
         except UnreadableImage as error:
             return self.left_out(str(error))
         digest = hashlib.sha256(f"{picture.width} {picture.height}".encode())
-        digest.update(picture.rgb)
+        digest.update(picture.rgb.data)
         return dataclasses.replace(
             self,
             digest=digest.hexdigest()[:24],

@@ -23,7 +23,7 @@ Finder = Callable[[str], Entry | None]
 
 def read_labelled(location: str, boxes: bool) -> list[Image]:
     """The list's images, once each. A missing file is one that is left out."""
-    find, first_seen = file_finder(), {}
+    find, first_seen = file_finder(), dict[tuple, tuple[int, Image]]()
     for row in read_rows(location, ["path", "label"]):
         label, split = row.cells["label"], row.cells.get("split", "").lower()
         if not label:

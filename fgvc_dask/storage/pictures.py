@@ -21,7 +21,7 @@ SUFFIXES = (
 
 pi_heif.register_heif_opener()
 Image.init()
-_FORMATS = [
+_FORMATS: list[str] = [
     name
     for name in ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "HEIF", "AVIF", "PPM")
     if name in Image.OPEN

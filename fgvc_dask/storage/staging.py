@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.codecs import ZstdCodec
 from zarr.core.buffer.cpu import Buffer
 from zarr.storage import MemoryStore
 
@@ -33,8 +34,8 @@ def declare(
         shape=tuple(shape),
         dtype=str if dtype.kind in "TU" else dtype,
         chunks=tuple(max(n, 1) for n in chunks),
-        shards=shards and tuple(shards),
-        compressors=zarr.codecs.ZstdCodec(level=1) if compress else None,
+        shards=tuple(shards) if shards else None,
+        compressors=ZstdCodec(level=1) if compress else None,
         fill_value=np.nan if dtype.kind == "f" else None,
         dimension_names=tuple(dims),
         chunk_key_encoding={"name": "default", "separator": "."},

@@ -75,7 +75,7 @@ class Table(Stage):
     def write(self, block: int, key: str, columns: Mapping[str, Any]) -> None:
         """Write a block. A ragged column is given as a list with an array for each row."""
         header, metadata = _header(self)
-        first, made = block * header["block_size"], {}
+        first, made = block * header["block_size"], Files()
         arrays = {name: (first, values) for name, values in columns.items()}
         for name, (offsets, shard) in header["ragged"].items():
             bounds = np.cumsum([0, *map(len, columns[name])])

@@ -5,7 +5,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.preprocessing import normalize
 
-from fgvc_dask.methods import fusion, linear, metrics
+from fgvc_dask.methods import linear, metrics
+from fgvc_dask.methods.fusion import Fusion
 
 
 @pytest.mark.parametrize("length", [20, 600], ids=["short vectors", "through the Gram matrix"])
@@ -29,15 +30,22 @@ def test_fusion_calibrates_a_good_channel_and_drops_a_useless_one(rng):
     true = 2 * rng.normal(size=(4000, 5))
     y = (true + rng.gumbel(size=true.shape)).argmax(axis=1)
     logits = np.array([4 * true, rng.normal(size=true.shape)])
-    weights = fusion.learned_weights(logits, y)
-    np.testing.assert_allclose(weights, [0.25, 0], atol=0.03)
-    p = fusion.fuse(logits, weights)
+    fusion = Fusion.fit(logits, y, equal=False)
+    np.testing.assert_allclose(fusion.weights, [0.25, 0], atol=0.03)
+    p = fusion.probabilities(logits)
     assert metrics.calibration_error(p.max(axis=1), p.argmax(axis=1) == y) < 0.03
+
+
+def test_a_taper_calibrates_scores_that_grow_faster_than_their_log_odds(rng):
+    true = 2 * rng.normal(size=(4000, 20))
+    y = (true + rng.gumbel(size=true.shape)).argmax(axis=1)
+    logits = np.sinh(0.5 * true)[None]
+    assert Fusion.fit(logits, y, equal=True).taper == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_few_right_answers_do_not_buy_certainty():
     logits, y = 5 * np.eye(2)[None], np.arange(2)
-    assert fusion.fuse(logits, fusion.learned_weights(logits, y)).max() < 0.9
+    assert Fusion.fit(logits, y, equal=False).probabilities(logits).max() < 0.9
 
 
 def test_mean_class_accuracy_and_its_interval(rng):

@@ -27,7 +27,7 @@ def colour_statistics(rgb: np.ndarray, step: int, bin_size: int) -> tuple[np.nda
     deviation = np.sqrt(np.maximum(square - mean**2, 0))
     chroma = mean[..., 1:] - 128
     mean[..., 1:] = 128 + 14 * np.sign(chroma) * (np.sqrt(np.abs(chroma) + 4) - 2)
-    cells = np.dstack([mean, np.sqrt(deviation + 0.25) * np.float32([20, 30, 30])])
+    cells = np.dstack([mean, np.sqrt(deviation + 0.25) * np.array([20, 30, 30], np.float32)])
     cells = np.clip(cells + 0.5, 0, 255).astype(np.uint8)
     blocks = np.lib.stride_tricks.sliding_window_view(cells, (CELLS, CELLS, STATISTICS))
     values = blocks[np.ix_(rows.first_cell, columns.first_cell)].reshape(-1, LENGTH)

@@ -29,7 +29,7 @@ def cut_pixels(
     edges = np.empty((len(STEPS) * len(pixels), 2), np.int32)
     weights = np.empty(len(edges), np.float32)
     mask = np.array(mask, order="C")
-    rgb = np.require(rgb, requirements="CW")
+    rgb = np.require(rgb, requirements=("C", "W"))
     count = _grid(rgb, mask, nodes, pixels, _falloff(rgb), float(smoothness), gain, edges, weights)
     mask.ravel()[pixels] = min_cut(gain, edges[:count], weights[:count])
     return mask
@@ -86,7 +86,7 @@ def _grid(
                 other = nodes[v, u]
                 if 0 <= other <= node:
                     continue
-                contrast = 0
+                contrast = np.intp(0)
                 for c in range(3):
                     difference = np.intp(rgb[y, x, c]) - np.intp(rgb[v, u, c])
                     contrast += difference * difference

@@ -8,5 +8,5 @@ def agreement(mask: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
 
     Two empty masks agree in full.
     """
-    wrong, either = np.count_nonzero(mask != truth), np.count_nonzero(mask | truth)
+    wrong, either = int(np.count_nonzero(mask != truth)), int(np.count_nonzero(mask | truth))
     return 1 - wrong / mask.size, 1 - wrong / max(either, 1)

@@ -116,7 +116,8 @@ class _Image:
             "look-alikes' labels": self.look_alikes.log_odds(self.sides),
             "log object area": np.log(self.sides[0] @ self.areas),
         }
-        log_odds = self.smooth(sum(weight * terms[name] for name, weight in WEIGHTS.items()))
+        evidence = sum(weight * terms[name] for name, weight in WEIGHTS.items())
+        log_odds = self.smooth(np.asarray(evidence))
         self._label(expit(SHARPNESS * log_odds))
         return log_odds
 

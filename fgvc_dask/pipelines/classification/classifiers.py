@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fgvc_dask.methods import fusion, linear, metrics
+from fgvc_dask.methods import linear, metrics
+from fgvc_dask.methods.fusion import Fusion
 from fgvc_dask.pipelines.classification.model import save_parameters
 from fgvc_dask.pipelines.classification.regression import Rows, solve
 from fgvc_dask.pipelines.runs import Run
@@ -32,7 +33,7 @@ def tune(run: Run, recipe: Recipe, lessons: Sequence[Lesson], validation_key: st
     truth, names = held[0].targets, [lesson.channel.name for lesson in lessons]
     paths = [_penalties(lesson.channel) for lesson in lessons]
     penalties = [path[len(path) // 2] for path in paths]  # if no class has an image to spare
-    weights, accuracy = np.full(len(lessons), 1 / len(lessons)), None
+    fusion, accuracy = Fusion(np.full(len(lessons), 1 / len(lessons))), None
     searches = []
     if len(truth):
         jobs = []
@@ -48,11 +49,11 @@ def tune(run: Run, recipe: Recipe, lessons: Sequence[Lesson], validation_key: st
     if searches:
         penalties = [search.notes()["penalty"] for search in searches]
         logits = np.array([search.load()["logits"] for search in searches])
-        weigh = fusion.learned_weights if recipe.fusion == "learned" else fusion.equal_weights
-        weights = weigh(logits, truth)
-        accuracy = metrics.mean_class_accuracy(truth, fusion.fuse(logits, weights).argmax(axis=1))
-    arrays = {"name": np.array(names, TEXT), "penalty": np.array(penalties), "weight": weights}
-    stage.save({n: (["channel"], a) for n, a in arrays.items()}, validation_accuracy=accuracy)
+        fusion = Fusion.fit(logits, truth, equal=recipe.fusion == "product")
+        accuracy = metrics.mean_class_accuracy(truth, fusion.probabilities(logits).argmax(axis=1))
+    columns = {"name": np.array(names, TEXT), "penalty": penalties, "weight": fusion.weights}
+    arrays = {name: (["channel"], np.asarray(values)) for name, values in columns.items()}
+    stage.save(arrays, taper=fusion.taper, validation_accuracy=accuracy)
     return stage
 
 

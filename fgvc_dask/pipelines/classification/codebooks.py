@@ -92,7 +92,7 @@ def _pool_share(source: Source, fit: Fit) -> float:
 def _summarise(
     source: Source, name: str, table: Table, final: Fit, blocks: Sequence[tuple[int, range]]
 ) -> _BySplit:
-    labels, share, parts = load_labels(final.labels), _pool_share(source, final), []
+    labels, share, parts = load_labels(final.labels), _pool_share(source, final), list[_BySplit]()
     for block, rows in blocks:
         columns = source.stored[name].read(block)
         drawn, pooled = defaultdict(list), defaultdict(list)
@@ -106,10 +106,10 @@ def _summarise(
             given = int(share + image.rng().random())
             drawn[image.split].append((features.values, y))
             pooled[image.split].append((features.values[:given], features.xy[:given], y[:given]))
-        summaries = {
-            split: _Summary(Moments.of(*_joined(drawn[split]), len(labels.classes)), _joined(pool))
-            for split, pool in pooled.items()
-        }
+        summaries = {}
+        for split, pool in pooled.items():
+            x, y = _joined(drawn[split])
+            summaries[split] = _Summary(Moments.of(x, y, len(labels.classes)), _joined(pool))
         parts = [_merge(*parts, summaries)]
     return parts[0]
 

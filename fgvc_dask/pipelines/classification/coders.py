@@ -71,7 +71,7 @@ def vectors(
     coders: Sequence[Coder], described: Mapping[str, Features], label: int | None = None
 ) -> list[np.ndarray]:
     """One image's vector in each channel. The coders must come from one fit."""
-    made = {}
+    made: dict[Coder, np.ndarray] = {}
     for name, features in described.items():
         takers = [coder for coder in coders if coder.channel.descriptor == name]
         if takers and takers[0].projection is None:

@@ -57,7 +57,7 @@ def _label(fit: Fit, row: int, split: str) -> int | None:
 
 
 def _encode(source: Source, plan: _Plan, block: Block) -> dict:
-    by_fit, made = defaultdict(dict), {}
+    by_fit, made = defaultdict[Fit, dict[str, Coder]](dict), {}
     for name in block.missing:
         fit, coder = plan[name]
         by_fit[fit][name] = coder

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from fgvc_dask.methods import fusion, linear, metrics
-from fgvc_dask.pipelines.classification.model import RESULTS, load_parameters
+from fgvc_dask.methods import linear, metrics
+from fgvc_dask.pipelines.classification.model import RESULTS, load_fusion, load_parameters
 from fgvc_dask.pipelines.classification.splits import load_labels
 from fgvc_dask.pipelines.runs import Block, Output, Run
 from fgvc_dask.storage.stages import Stage
@@ -65,7 +65,7 @@ def _score(
         ]
     )
     logits[:, ~scored] = np.nan
-    probabilities = fusion.fuse(logits, tuned.load()["weight"])
+    probabilities = load_fusion(tuned).probabilities(logits)
     columns = {
         "probabilities": probabilities,
         "predicted": np.where(scored, probabilities.argmax(axis=1), -1),

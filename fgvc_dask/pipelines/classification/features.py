@@ -19,8 +19,10 @@ from fgvc_dask.storage.images import Image
 _BATCH = 8
 _GLANCE_SIZE = 224  # at which a network finds the object
 _OBJECT_SHARE = 1 / 6  # of an image's area: a smaller object is enlarged from a reduced decoding
-_OPPONENT = np.float32([[1 / 3, 1 / 3, 1 / 3], [1, -1, 0], [0.5, 0.5, -1]])
-_COLOUR_SPACES = {"opponent": _OPPONENT, "grey": np.float32([[0.299, 0.587, 0.114]])}
+_COLOUR_SPACES = {
+    "opponent": np.array([[1 / 3, 1 / 3, 1 / 3], [1, -1, 0], [0.5, 0.5, -1]], np.float32),
+    "grey": np.array([[0.299, 0.587, 0.114]], np.float32),
+}
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def _dense(scene: Scene, settings: Sift | Colour) -> Features:
     for scale in settings.scales:
         rgb = scene.scaled(window, math.floor(settings.pixels * scale**2))
         values, xy = _sift(rgb, settings) if isinstance(settings, Sift) else _colour(rgb, settings)
-        xy = (xy + 0.5) / np.float32(rgb.shape[1::-1])
+        xy = (xy + 0.5) / np.array(rgb.shape[1::-1], np.float32)
         weights = views.look_up(weight_map, xy).astype(np.float32)
         kept = slice(None) if weights.all() or not weights.any() else weights > 0
         parts.append((values[kept], xy[kept], np.maximum(weights[kept], 1e-3)))

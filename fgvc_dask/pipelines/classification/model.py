@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fgvc_dask.errors import Error
-from fgvc_dask.methods import fusion, linear
+from fgvc_dask.methods import linear
 from fgvc_dask.methods.foreground import ForegroundModel
+from fgvc_dask.methods.fusion import Fusion
 from fgvc_dask.methods.heatmaps import heat_map
 from fgvc_dask.pipelines.classification.coders import Coder, vectors
 from fgvc_dask.pipelines.classification.features import Features, Scene, describe
@@ -58,7 +59,7 @@ class Model:
 
     @property
     def classes(self) -> np.ndarray:
-        return _array(self.labels, "classes")
+        return _classes(self.labels)
 
     def describe(self, scenes: Sequence[Scene]) -> Iterator[dict[str, Features]]:
         for scene in scenes if self.foreground else ():
@@ -74,12 +75,12 @@ class Model:
             linear.logits(np.array(channel), load_parameters(stage))
             for channel, stage in zip(zip(*images, strict=True), self.classifiers, strict=True)
         ]
-        return fusion.fuse(np.array(logits), _array(self.tuned, "weight"))
+        return load_fusion(self.tuned).probabilities(np.array(logits))
 
     def heat(self, described: dict[str, Features], label: int) -> np.ndarray:
         """A small map over the scene, in 0..1, of the evidence for a class over the others."""
         places, amounts = [], []
-        weights = _array(self.tuned, "weight")
+        weights = load_fusion(self.tuned).weights
         for coder, stage, weight in zip(self.coders, self.classifiers, weights, strict=True):
             coefficients, features = (
                 load_parameters(stage)[:-1],
@@ -114,6 +115,11 @@ def load_foreground(stage: Stage) -> ForegroundModel:
     return ForegroundModel(**stage.load())
 
 
-@functools.lru_cache(maxsize=8)
-def _array(stage: Stage, name: str) -> np.ndarray:
-    return stage.load()[name]
+@functools.lru_cache(maxsize=4)
+def load_fusion(stage: Stage) -> Fusion:
+    return Fusion(stage.load()["weight"], stage.notes()["taper"])
+
+
+@functools.lru_cache(maxsize=4)
+def _classes(stage: Stage) -> np.ndarray:
+    return stage.load()["classes"]

@@ -124,7 +124,7 @@ def _stored_logits(rows: Rows, parameters: Stage, start: int, stop: int) -> np.n
 
 
 def _sum(rows: Rows, start: int, stop: int) -> tuple[np.ndarray]:
-    return (sum(x.sum(axis=0, dtype=np.float64) for _, x in rows.pieces(start, stop)),)
+    return (np.sum([x.sum(axis=0, dtype=float) for _, x in rows.pieces(start, stop)], axis=0),)
 
 
 def _loss(rows: Rows, stage: Stage, start: int, stop: int) -> tuple[float, np.ndarray]:

@@ -66,7 +66,7 @@ def _hold(images: list[Image], split: str, share: float) -> list[Image]:
         if image.split == "train":
             digests[image.label].add(image.digest)
             labels[image.digest].add(image.label)
-    held, moved = set(), Counter[str]()
+    held, moved = set[str](), Counter[str]()
     for label, own in sorted(digests.items()):
         for digest in sorted(own - held):
             if moved[label] >= max(round(share * len(own)), 1):

@@ -37,7 +37,7 @@ def connect(options: ClusterOptions) -> Iterator[Client]:
     if "client" in options:
         yield options["client"]
     elif address or file:
-        with _remote(address, file and os.fspath(file)) as client:
+        with _remote(address, os.fspath(file) if file else None) as client:
             yield client
     elif "workers" in options:
         with _local(options["workers"]) as client:
