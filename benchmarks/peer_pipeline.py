@@ -49,7 +49,13 @@ def fit_axes(samples, labels):
 
 
 def fit_coder(axes, points):
-    gmm = GaussianMixture(32, covariance_type="diag", init_params="k-means++", max_iter=20)
+    gmm = GaussianMixture(
+        32,
+        covariance_type="diag",
+        init_params="k-means++",
+        max_iter=20,
+        reg_covar=1e-3 * points.var(axis=0).mean(),
+    )
     with warnings.catch_warnings(action="ignore"):
         return axes, gmm.fit(points)
 

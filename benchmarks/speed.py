@@ -10,20 +10,20 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
-import kernels
+import stages
 import whole_jobs
 from timing import HEADER
 
 from fgvc_dask.pipelines.threads import single_threaded
 
 BENCHMARKS = [
-    kernels.sift,
-    kernels.fisher,
-    kernels.mixtures,
-    kernels.cca,
-    kernels.grabcut,
-    kernels.superpixel_graph,
-    kernels.deep,
+    stages.sift,
+    stages.fisher,
+    stages.mixtures,
+    stages.cca,
+    stages.grabcut,
+    stages.superpixel_graph,
+    stages.deep,
     whole_jobs.train_and_predict,
     whole_jobs.coseg,
     whole_jobs.starting,

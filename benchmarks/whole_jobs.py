@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 import commands
-import kernels
 import numpy as np
+import stages
 from PIL import Image
 from timing import Row, timed
 
@@ -53,7 +53,7 @@ def _train_and_predict(places, listing, case):
 
     result = fd.open(store)
     x, y = np.float32(result["channels/pca/encoded/vectors"]), result["labels/label"][:]
-    yield kernels.regression(case, x, y, result["images/split"][:] == "test")
+    yield stages.regression(case, x, y, result["images/split"][:] == "test")
 
 
 def coseg(places):

@@ -1,6 +1,6 @@
 """The geometry that dense descriptors share: 4 × 4 cells around each point of a regular grid."""
 
-import math
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,18 +22,13 @@ class Axis:
     first_cell: np.ndarray  #: (descriptors,) indices into ``cells``
 
     @classmethod
+    @functools.lru_cache(maxsize=4096)
     def along(cls, length: int, step: int, bin_size: int) -> "Axis":
         starts = np.arange(0, length - (CELLS - 1) * bin_size, step)
         used = np.unique(starts[:, None] + bin_size * np.arange(CELLS))
         order = np.argsort(used % bin_size, kind="stable")
         first_cell = np.argsort(order)[np.searchsorted(used, starts)]
         return cls(starts + (CELLS - 1) * bin_size / 2, used[order], first_cell)
-
-
-def count(height: int, width: int, step: int, bin_size: int) -> int:
-    """How many descriptors an image of this size has."""
-    span = (CELLS - 1) * bin_size
-    return math.ceil(max(height - span, 0) / step) * math.ceil(max(width - span, 0) / step)
 
 
 def positions(rows: Axis, columns: Axis) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Dense SIFT, with the geometry and order of values of VLFeat's flat-window mode."""
 
+import functools
 from collections.abc import Sequence
 
 import cv2
@@ -34,15 +35,14 @@ def dense_sift(rgb: np.ndarray, step: int = 4, bin_size: int = 4) -> tuple[np.nd
         raise ValueError(f"expected a uint8 image (H, W, 3) or (H, W), got {rgb.dtype} {rgb.shape}")
     if not all(isinstance(n, int | np.integer) and n >= 1 for n in (step, bin_size)):
         raise ValueError(f"step and bin_size must be whole and positive, got {step}, {bin_size}")
-    planes = np.moveaxis(np.atleast_3d(rgb), 2, 0).astype(f32, order="C")
-    return sift(list(planes), step, bin_size)
+    return sift(list(np.atleast_3d(rgb).transpose(2, 0, 1)), step, bin_size)
 
 
 def sift(planes: Sequence[np.ndarray], step: int, bin_size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Lowe's normalisation of each float32 plane apart: to unit length, clipped at 0.2, again."""
+    """Lowe's normalisation of each plane apart: to unit length, clipped at 0.2, again."""
     rows, columns, out = _layout(planes, step, bin_size)
     for index, plane in enumerate(planes if len(out) else ()):
-        [cells] = pool_gradients([plane], rows, columns, bin_size)
+        [cells] = pool_gradients([np.ascontiguousarray(plane, f32)], rows, columns, bin_size)
         _lowe(cells, rows.first_cell, columns.first_cell, _window(bin_size), out, index * LENGTH)
         del cells  # so that the next plane reuses its memory
     return out, grid.positions(rows, columns)
@@ -76,6 +76,7 @@ def _layout(
     return rows, columns, np.empty((n, len(planes) * LENGTH), np.uint8)
 
 
+@functools.cache
 def _window(bin_size: int) -> np.ndarray:
     """Each value's weight: the mean over its cell of a Gaussian two cells wide."""
     pixels = np.arange(1 - bin_size, bin_size) / bin_size

@@ -12,9 +12,10 @@ import numpy as np
 from fgvc_dask.methods.segmentation.colours import ColourMixture, expand
 from fgvc_dask.methods.segmentation.cuts import cut_pixels, outline, resize_mask
 
-SMOOTHNESS = 50.0  # the paper's γ, which it chose for photographs of about 500 pixels
-COARSE_PIXELS = 16_000  # the colour models are learned on at most this many
-FEWEST_PIXELS = 2_000  # below this an image is not worth halving
+SMOOTHNESS = 50.0  # the paper's γ, for a photograph of `USUAL_PIXELS`
+USUAL_PIXELS = 500 * 375
+COARSE_PIXELS = 32_000  # the colour models are learned on at most this many
+FEWEST_PIXELS = 200  # a region is not halved to fewer
 BAND = 3  # how far, in pixels, the outline may move at each larger size
 
 
@@ -58,7 +59,7 @@ def grabcut_region(rgb: np.ndarray, region: np.ndarray, *, iterations: int = 5) 
         return region
     levels = _pyramid(rgb, region)
     # Halving an image quarters its areas but only halves its outlines.
-    smoothness = SMOOTHNESS / 2 ** (len(levels) - 1)
+    smoothness = SMOOTHNESS * (levels[-1][1].size / USUAL_PIXELS) ** 0.5
     mask, inside, outside = _alternate(*levels.pop(), smoothness, iterations)
     for image, allowed in reversed(levels):
         smoothness *= 2
@@ -71,12 +72,12 @@ def grabcut_region(rgb: np.ndarray, region: np.ndarray, *, iterations: int = 5) 
 
 
 def _pyramid(rgb: np.ndarray, region: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Halve the image and its region, largest first, while both sides of the region survive."""
+    """Halve the image and its region once or more, while both sides of the region survive."""
     levels = [(rgb, region)]
-    while region.size > COARSE_PIXELS or np.count_nonzero(region) > 4 * FEWEST_PIXELS:
+    while len(levels) == 1 or region.size > COARSE_PIXELS:
         size = (region.shape[1] + 1) // 2, (region.shape[0] + 1) // 2
         region = cv2.resize(region.view(np.uint8) * np.uint8(255), size) == 255
-        if np.count_nonzero(region) < FEWEST_PIXELS // 4 or region.all():
+        if np.count_nonzero(region) < FEWEST_PIXELS or region.all():
             break
         rgb = cv2.resize(rgb, size)
         levels.append((rgb, region))

@@ -1,4 +1,4 @@
-"""Each kernel beside its peers, on one thread. A benchmark is a function that yields rows."""
+"""Each stage beside its peers, on one thread. A benchmark is a function that yields rows."""
 
 import warnings
 from functools import cache
@@ -92,6 +92,7 @@ def _mixture(x, components):
             components,
             covariance_type="diag",
             init_params="k-means++",
+            reg_covar=1e-3 * x.var(axis=0).mean(),
             max_iter=iterations,
             random_state=0,
         ).fit(x)
