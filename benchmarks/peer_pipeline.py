@@ -31,7 +31,7 @@ def describe(path):
     for scale in (1, 0.7, 0.5):
         factor = scale * (50_000 * 3 / image.size) ** 0.5
         small = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
-        parts.append(np.hstack(vlfeat.dense_sift(cv2.GaussianBlur(small, (7, 7), 1), 4, 5)[0]))
+        parts.append(np.hstack(vlfeat.dense_sift(cv2.GaussianBlur(small, (7, 7), 1), 5, 5)[0]))
     return np.sqrt(np.concatenate(parts))
 
 

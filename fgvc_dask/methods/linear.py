@@ -116,7 +116,7 @@ def search(
     for penalty, parameters in zip(penalties, _path(problem, penalties, TOLERANCE), strict=True):
         scores = validate(parameters)
         loss = calibrated_loss(scores, labels)
-        if not loss < 0.995 * best_loss:
+        if not loss < best_loss:
             break
         best_loss, best = loss, (penalty, parameters, scores)
     return best
