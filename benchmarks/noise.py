@@ -4,7 +4,8 @@
 
 The store is one that `coseg` made of all iCoseg. Five times over, each group's signatures are
 filled up to 20% with those of other subjects from its own half, and screened. CUB's training images
-serve as clean groups whose backgrounds vary, or whose objects vary too.
+serve as clean groups whose backgrounds vary, or whose objects vary too. A bird
+is located if its mask's box overlaps the true one by over a half.
 """
 
 import re
@@ -12,11 +13,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 import fgvc_dask as fd
 from fgvc_dask.methods.segmentation import noise
+from fgvc_dask.methods.segmentation.scores import agreement
 from fgvc_dask.storage.datasets import read_dataset
+from fgvc_dask.storage.masks import unpack_mask
 
 SUBJECTS = "bear|stonehenge|taj|panda|airshow|kite|gymnastics|skating|players|kendo"
 
@@ -41,20 +45,36 @@ def among_strays(signatures, labels, names, tolerance):
 
 def clean_groups(cub):
     rng = np.random.default_rng(1)
-    training = [image for image in read_dataset(cub) if image.split == "train"]
+    training = [image for image in read_dataset(cub, boxes=True) if image.split == "train"]
     labels = sorted({image.label for image in training})[7::20]
     yield "one species", [[i for i in training if i.label == label][:20] for label in labels]
     yield "many species", [rng.choice(training, 20, replace=False) for _ in range(10)]
 
 
-def lost_from(groups, recipe):
+def box_overlap(mask, box):
+    """J of a true box and the box around a mask."""
+    x, y, width, height = map(int, box)
+    truth = np.zeros_like(mask)
+    truth[y : y + height, x : x + width] = True
+    left, top, across, down = cv2.boundingRect(mask.view(np.uint8))
+    mask[top : top + down, left : left + across] = True
+    return agreement(mask, truth)[1]
+
+
+def outcome(groups, recipe):
     with tempfile.TemporaryDirectory() as folder:
         for number, group in enumerate(groups):
             (place := Path(folder, "images", str(number))).mkdir(parents=True)
             for image in group:
                 (place / Path(image.path).name).symlink_to(image.path)
-        metrics = fd.coseg(f"{folder}/images", f"{folder}/store", recipe).metrics
-    return f"{metrics['rejected']} of {metrics['images']}"
+        result = fd.coseg(f"{folder}/images", f"{folder}/store", recipe)
+        boxes = {Path(image.path).name: image.box for group in groups for image in group}
+        packed = result.store.stage("masks").take(range(len(result.images)), "bits")["bits"]
+        found = [
+            box_overlap(unpack_mask(bits, image), boxes[Path(image.path).name]) > 0.5
+            for image, bits in zip(result.images, packed, strict=True)
+        ]
+    return f"{result.metrics['rejected']} of {len(found)} rejected, {np.mean(found):.0%} located"
 
 
 def main(store, cub=None):
@@ -69,7 +89,7 @@ def main(store, cub=None):
         precision, recall = among_strays(signatures, labels, groups, tolerance)
         print(f"iCoseg, {half}: precision {precision:.3f}, recall {recall:.3f}")
     for title, groups in clean_groups(cub) if cub else ():
-        print(f"CUB, {title} a group: {lost_from(groups, result.recipe)} rejected")
+        print(f"CUB, {title} a group: {outcome(groups, result.recipe)}")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from fgvc_dask.pipelines.threads import single_threaded
 BENCHMARKS = [
     stages.sift,
     stages.fisher,
+    stages.limits,
     stages.mixtures,
     stages.cca,
     stages.grabcut,

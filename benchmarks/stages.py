@@ -17,6 +17,8 @@ from timing import Row, compare, timed
 import fgvc_dask as fd
 from fgvc_dask.methods import linear
 from fgvc_dask.methods.encoders import FisherEncoder, sample_size
+from fgvc_dask.methods.moments import Moments
+from fgvc_dask.methods.projections import pca
 from fgvc_dask.methods.segmentation.scores import agreement
 from fgvc_dask.methods.segmentation.superpixels import lab_planes, superpixels
 
@@ -74,6 +76,24 @@ def _fisher(encoder, x):
     }
     case = f"{len(x):,} descriptors, {len(arrays[0])} Gaussians"
     return compare("Fisher vector", case, lambda: encoder.encode(x), peers)
+
+
+def limits(_):
+    """The two hottest kernels, beside as many operations at a large matrix product's rate."""
+    rng, square = np.random.default_rng(0), np.ones((1500, 1500), np.float32)
+    per_operation = min(timed(lambda: square @ square) for _ in range(5)) / (2 * 1500**3)
+    x, points = fd.dense_sift(photograph("500 × 375"))[0], descriptors()[:11_000]
+    projection, encoder = (
+        pca(Moments.of(x, np.zeros(len(x), int), 1), 64),
+        FisherEncoder.fit(points, 256, rng),
+    )
+    for name, run, operations in (
+        ("projection", lambda: projection.scores(x), 2 * x.size * 64),
+        ("Fisher vector", lambda: encoder.encode(points), 4 * points.size * 256),
+    ):
+        row = compare(name, "11,000 descriptors", run, {})
+        row.note = f"{operations * per_operation / row.ours:.0%} of the core's arithmetic limit"
+        yield row
 
 
 def mixtures(_):

@@ -1,8 +1,8 @@
 name: fgvc-dask
 
 x-node: &node
-  build: {context: .., dockerfile: deploy/Dockerfile}
   image: fgvc-dask
+  pull_policy: never
   user: ${OWNER:-1000:1000}
   environment:
     DASK_SCHEDULER_ADDRESS: tls://scheduler:8786
@@ -13,6 +13,7 @@ x-node: &node
 services:
   scheduler:
     <<: *node
+    build: {context: .., dockerfile: deploy/Dockerfile}
     command: dask scheduler --port 8786 --dashboard-address 127.0.0.1:8787
   worker:
     <<: *node

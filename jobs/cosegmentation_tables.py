@@ -2,7 +2,8 @@
 
     python jobs/cosegmentation_tables.py ICOSEG OUTPUT_FOLDER [ROW...]
 
-ICOSEG holds images/ and ground_truth/. Set DASK_SCHEDULER_ADDRESS to run it on a cluster.
+ICOSEG holds images/ and ground_truth/. Set DASK_SCHEDULER_ADDRESS to run it on a cluster. The
+rows `exact` and `deep` are slow, and run only if they are named.
 """
 
 import sys
@@ -26,7 +27,7 @@ ROWS = {
 
 def main(icoseg, folder, *rows):
     print("| | P | J | untuned P | untuned J | rejected |", "| --- " * 6 + "|", sep="\n")
-    for row in rows or [row for row in ROWS if row != "deep"]:
+    for row in rows or [row for row in ROWS if row not in ("exact", "deep")]:
         images, truth = f"{icoseg}/images", f"{icoseg}/ground_truth"
         metrics = fd.coseg(images, f"{folder}/{row}.zarr", ROWS[row], truth=truth).metrics
         groups = 100 * np.array([(g["P"], g["J"]) for _, g in sorted(metrics["by_group"].items())])

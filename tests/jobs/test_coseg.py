@@ -3,7 +3,8 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
+from skimage import data as photographs
 from support import assert_same_results, run_json, stamps
 
 import fgvc_dask as fd
@@ -86,6 +87,26 @@ def test_odd_images_cost_no_other_its_mask(data, tmp_path, client, recipe):
         assert mask.size == image.size
         if not name.startswith(("odd", "cups/grey")):
             assert np.mean(np.asarray(mask.resize(truth.size, 0)) == truth) > 0.95, name
+
+
+def test_several_small_objects_of_varied_colour_away_from_the_centre(tmp_path, client, rng):
+    cup = Image.fromarray(photographs.coffee()[20:390, 80:480]).resize((70, 64))
+    outline = Image.fromarray(np.hypot(*np.ogrid[-1:1:64j, -1:1:70j]) < 1)
+    for number in range(10):
+        top, left = rng.integers(100, size=2)
+        scene = Image.fromarray(photographs.grass()[top:, left:][:240, :320] // np.uint8(2))
+        scene, truth = ImageOps.colorize(scene, "darkgreen", "white"), Image.new("1", (320, 240))
+        recoloured = Image.merge("RGB", [cup.split()[band] for band in rng.permutation(3)])
+        for x in (25, 220):
+            place = x + rng.integers(10), rng.integers(20, 150)
+            scene.paste(recoloured, place, outline)
+            truth.paste(outline, place)
+        for folder, image in (("images", scene), ("truth", truth)):
+            (tmp_path / folder).mkdir(exist_ok=True)
+            image.save(tmp_path / folder / f"{number}.png")
+    result = fd.coseg(tmp_path / "images", tmp_path / "s", truth=tmp_path / "truth", client=client)
+    assert result.metrics["rejected"] == 0
+    assert result.metrics["J"] > 0.8
 
 
 def test_masks_never_replace_the_images_or_the_truth(scenes, data, tmp_path, client):
