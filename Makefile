@@ -8,7 +8,7 @@ demo: $(VENV)/installed
 	$(BIN)/fgvc-dask demo
 
 test: $(VENV)/installed-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -32,6 +32,7 @@ def test_a_shuffled_list_on_one_worker_gives_the_same_model(trained, surfaces, t
 def test_unreadable_images_are_named_and_change_nothing(
     trained, surfaces, tmp_path, client, caplog
 ):
+    caplog.set_level("WARNING")  # the cluster silences the handler that pytest lends it
     (surfaces / "train/brick/00-empty.jpg").touch()
     (surfaces / "test/moon/cut.png").write_bytes((surfaces / "test/moon/00.png").read_bytes()[:99])
     result = fd.train(surfaces, tmp_path / "s.zarr", TINY, client=client)
