@@ -16,12 +16,13 @@ export DASK_CONFIG="$private/dask.yaml"
 export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_=268435456
 export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_MMAP_THRESHOLD_=33554432
 where=(--scheduler-file "$private/scheduler.json")
+log="slurm-$SLURM_JOB_ID.dask.log"
 
-dask scheduler "${where[@]}" --port 0 --dashboard-address 127.0.0.1:0 &
+dask scheduler "${where[@]}" --port 0 --dashboard-address 127.0.0.1:0 &>>"$log" &
 until [ -s "$private/scheduler.json" ]; do
     kill -0 $!
     sleep 1
 done
 srun --overlap dask worker "${where[@]}" --nthreads 1 --memory-limit "${SLURM_MEM_PER_CPU:-4096}MiB" \
-    --dashboard-address 127.0.0.1:0 &
+    --dashboard-address 127.0.0.1:0 &>>"$log" &
 fgvc-dask "$@" "${where[@]}" --wait 300

@@ -35,8 +35,8 @@ class Network(Settings):
 
 
 class Cut(Settings):
-    smoothness: float = Field(default=10.0, ge=0, le=1000)  #: for the group and tokens methods
-    iterations: int = Field(default=5, ge=1, le=100)  #: of GrabCut, for the others
+    smoothness: float = Field(default=10.0, ge=0, le=1000)
+    iterations: int = Field(default=5, ge=1, le=100)  #: for the methods that use GrabCut
 
 
 class Recipe(Settings):

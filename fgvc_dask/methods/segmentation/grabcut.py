@@ -46,7 +46,9 @@ def grabcut(rgb: np.ndarray, box: Sequence[float], *, iterations: int = 5) -> np
     return grabcut_region(rgb, region, iterations=iterations)
 
 
-def grabcut_region(rgb: np.ndarray, region: np.ndarray, *, iterations: int = 5) -> np.ndarray:
+def grabcut_region(
+    rgb: np.ndarray, region: np.ndarray, *, iterations: int = 5, smoothness: float = SMOOTHNESS
+) -> np.ndarray:
     """Cut out the object inside a bool (H, W) `region` of any shape.
 
     A region that covers the image leaves no background to learn from, so the outermost pixels
@@ -59,7 +61,7 @@ def grabcut_region(rgb: np.ndarray, region: np.ndarray, *, iterations: int = 5) 
         return region
     levels = _pyramid(rgb, region)
     # Halving an image quarters its areas but only halves its outlines.
-    smoothness = SMOOTHNESS * (levels[-1][1].size / USUAL_PIXELS) ** 0.5
+    smoothness *= (levels[-1][1].size / USUAL_PIXELS) ** 0.5
     mask, inside, outside = _alternate(*levels.pop(), smoothness, iterations)
     for image, allowed in reversed(levels):
         smoothness *= 2

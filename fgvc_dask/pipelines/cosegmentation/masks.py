@@ -87,7 +87,7 @@ def _cut_by_votes(
     """GrabCut from each pair's region, and a vote. With no pair, it starts from the rectangle."""
     labels, frame = label_map(graph), pairs.rectangle(rgb.shape)
     regions = [resize_mask(pairs.hull(labels, nodes), rgb.shape) & frame for nodes in clue.values()]
-    masks = [grabcut_region(rgb, r, iterations=recipe.cut.iterations) for r in regions or [frame]]
+    masks = [grabcut_region(rgb, r, **recipe.cut.model_dump()) for r in regions or [frame]]
     share = np.array(masks).sum(axis=0, dtype=np.float32) / len(masks)
     return resize(share, *labels.shape[::-1]).clip(0, 1), share >= 0.5
 
