@@ -84,7 +84,7 @@ def main(cub, table):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if table == "ingredients":
-            rows = birds(cub, np.s_[1::5])
+            rows = birds(cub, np.s_[1::6])
             for title, recipe in ingredients():
                 print(f"| {title} | {score(folder, rows, recipe)} |", flush=True)
             return

@@ -29,7 +29,9 @@ def main(icoseg, folder, *rows):
     print("| | P | J | untuned P | untuned J | rejected |", "| --- " * 6 + "|", sep="\n")
     for row in rows or [row for row in ROWS if row not in ("exact", "deep")]:
         images, truth = f"{icoseg}/images", f"{icoseg}/ground_truth"
-        metrics = fd.coseg(images, f"{folder}/{row}.zarr", ROWS[row], truth=truth).metrics
+        metrics = fd.coseg(
+            images, f"{folder}/{row}.zarr", ROWS[row], truth=truth, overwrite=True
+        ).metrics
         groups = 100 * np.array([(g["P"], g["J"]) for _, g in sorted(metrics["by_group"].items())])
         cells = [f"{mean:.1f}" for half in (groups, groups[1::2]) for mean in half.mean(axis=0)]
         print(f"| {row} | {' | '.join(cells)} | {metrics['rejected']} |", flush=True)

@@ -8,10 +8,10 @@ from typing import TypeVar
 from fgvc_dask.errors import Error
 from fgvc_dask.pipelines.cluster.session import Cluster
 from fgvc_dask.pipelines.cluster.tasks import Call
-from fgvc_dask.storage.images import Image
+from fgvc_dask.storage.images import Findings, Image
 
 CRASHES = "it crashes the process that works on it"
-_FOUND_BY_PROBING = ("digest", "checksum", "width", "height")
+_BLOCKS_PER_WAVE = 400
 _NAMED_IN_WARNINGS = 20
 Item = TypeVar("Item")  #: an image, or a request that holds one
 log = logging.getLogger(__name__)
@@ -27,16 +27,21 @@ def in_blocks(items: Sequence, size: int) -> list[Sequence]:
 
 
 def take_inventory(cluster: Cluster, listed: list[Image], known: list[Image]) -> list[Image]:
-    """The images, each `Image.probed`. A file that is `known` and unchanged is not read again."""
-    unchanged = {(i.path, i.stamp): i for i in known if i.digest or i.error == CRASHES}
-    fresh = [i for i in listed if not i.error and (i.path, i.stamp) not in unchanged]
+    """The images with their `Findings`. A file that is `known` and unchanged is not read again."""
+    found = {
+        (i.path, i.stamp): Findings(  # other errors depend on the data set
+            CRASHES if i.error == CRASHES else "", i.digest, i.checksum, i.width, i.height
+        )
+        for i in known
+        if i.digest or i.error == CRASHES
+    }
+    fresh = [i for i in listed if not i.error and (i.path, i.stamp) not in found]
     probed = map_images(
-        cluster, "Checking images", Call(_probe), fresh, lambda image: image.left_out(CRASHES)
+        cluster, "Checking images", Call(_probe), fresh, lambda _: Findings(CRASHES)
     )
-    found = unchanged | {(image.path, image.stamp): image for image in probed}
+    found.update(zip(((i.path, i.stamp) for i in fresh), probed, strict=True))
     images = [
-        image if image.error else _with_findings(image, found[image.path, image.stamp])
-        for image in listed
+        i if i.error else dataclasses.replace(i, **found[i.path, i.stamp]._asdict()) for i in listed
     ]
     if all(image.error for image in images):
         raise Error(f"No image can be used ({images[0].name}: {images[0].error}).")
@@ -50,13 +55,20 @@ def map_images(
     images: Sequence[Item],
     crashed: Callable[[Item], object],
 ) -> list:
-    """A result for each image, from a call on each block. One that kills workers is isolated."""
+    """A result for each image, from a call on each block. One that kills workers is isolated.
+
+    These images are in no store, so tasks carry them. Going in waves keeps each graph small.
+    """
 
     def one_by_one(block: Sequence[Item]) -> list:
         return [cluster.map("", call, [[i]], lambda one: [crashed(one[0])])[0][0] for i in block]
 
-    results = cluster.map(title, call, in_blocks(images, block_size(len(images))), one_by_one)
-    return [result for block in results for result in block]
+    waves = in_blocks(in_blocks(images, block_size(len(images), most=64)), _BLOCKS_PER_WAVE)
+    results = []
+    for number, wave in enumerate(waves, start=1):
+        step = title if len(waves) == 1 else f"{title}, {number} of {len(waves)}"
+        results += [r for block in cluster.map(step, call, wave, one_by_one) for r in block]
+    return results
 
 
 def warn_of_left_out(images: Sequence[Image]) -> None:
@@ -67,11 +79,5 @@ def warn_of_left_out(images: Sequence[Image]) -> None:
         log.warning("Left out %d more images", len(left_out) - _NAMED_IN_WARNINGS)
 
 
-def _probe(images: Sequence[Image]) -> list[Image]:
-    return [image.probed() for image in images]
-
-
-def _with_findings(image: Image, probed: Image) -> Image:
-    findings = {name: getattr(probed, name) for name in _FOUND_BY_PROBING}
-    keeps_error = not probed.digest or probed.error == CRASHES  # others depend on the data set
-    return dataclasses.replace(image, error=probed.error if keeps_error else "", **findings)
+def _probe(images: Sequence[Image]) -> list[Findings]:
+    return [image.probe() for image in images]

@@ -6,7 +6,7 @@ import math
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,16 @@ _SIDECARS = (".aae", ".csv", ".json", ".md", ".mov", ".mp4", ".txt", ".xml", ".x
 _SNIFFED_BYTES = 64 * 1024**2  # a larger file with no image's suffix is taken at its word
 
 
+class Findings(NamedTuple):
+    """The fields of an `Image` that only decoding it can fill."""
+
+    error: str
+    digest: str = ""
+    checksum: int = 0
+    width: int = 0
+    height: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class Image:
     """One image file."""
@@ -33,7 +43,7 @@ class Image:
     box: tuple[float, ...] = NO_BOX  #: ``x, y, width, height`` in the upright image's pixels
     stamp: str = ""  #: the file's size and time when it was listed
     error: str = ""  #: why it is left out
-    digest: str = ""  #: of its pixels; this and the rest are found by `probed`
+    digest: str = ""  #: of its pixels; this and the rest are found by `probe`
     checksum: int = 0  #: CRC-32 of the file
     width: int = 0
     height: int = 0
@@ -62,7 +72,7 @@ class Image:
     def load(self, enough_pixels: float = math.inf) -> Picture:
         """Decode the file, with at least this many pixels in its box if it has them.
 
-        It must still be the file that was `probed`, if it was.
+        It must still be the file that was probed, if it was.
         """
         data = self._read()
         if self.digest and zlib.crc32(data) != self.checksum:
@@ -70,21 +80,17 @@ class Image:
         boxed = self.box[2] * self.box[3] if self.has_box else math.inf
         return pictures.decode(data, enough_pixels, of=boxed)
 
-    def probed(self) -> "Image":
-        """With the digest and size of its pixels, or with the reason that it has none."""
+    def probe(self) -> Findings:
+        """The digest and size of its pixels, or the reason that it has none."""
         try:
             data = self._read()
             picture = pictures.decode(data, _DIGEST_PIXELS)
         except UnreadableImage as error:
-            return self.left_out(str(error))
+            return Findings(str(error))
         digest = hashlib.sha256(f"{picture.width} {picture.height}".encode())
         digest.update(picture.rgb.data)
-        return dataclasses.replace(
-            self,
-            digest=digest.hexdigest()[:24],
-            checksum=zlib.crc32(data),
-            width=picture.width,
-            height=picture.height,
+        return Findings(
+            "", digest.hexdigest()[:24], zlib.crc32(data), picture.width, picture.height
         )
 
     def left_out(self, reason: str) -> "Image":

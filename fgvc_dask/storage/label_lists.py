@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import posixpath
+import re
 import unicodedata
 from collections.abc import Callable
 
@@ -54,8 +55,8 @@ def read_unlabelled(location: str, boxes: bool) -> list[Image]:
 
 
 def class_name(text: str) -> str:
-    """One spelling for a name, whether macOS decomposed its accents or a keyboard did not."""
-    return unicodedata.normalize("NFC", printable(text))
+    """One spelling for a name, however its accents and spaces were typed or pasted."""
+    return unicodedata.normalize("NFC", printable(text)).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def file_finder() -> Finder:
@@ -95,6 +96,12 @@ def _image(location: str, row: Row, boxes: bool, find: Finder) -> Image:
 
 
 def _box(location: str, row: Row) -> tuple[float, ...]:
+    # Where semicolons part the cells, a point is as likely to mark thousands as a comma is.
+    doubtful = r"[1-9]\d?[.,]\d{3}" if row.delimiter == ";" else r"[1-9]\d?,\d{3}"
+    for cell in (row.cells.get(name, "") for name in _BOX):
+        if re.fullmatch(doubtful, cell):
+            cause = f"has {cell}, which may be thousands or a fraction"
+            raise _mistake(location, row, cause, "give whole pixels with no separator")
     try:
         box = tuple(float(row.cells[name].replace(",", ".")) for name in _BOX)
     except (KeyError, ValueError):

@@ -16,6 +16,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 class Row(NamedTuple):
     number: int  #: as a spreadsheet shows it
     cells: dict[str, str]  #: by the column's name in lower case
+    delimiter: str
 
 
 def read_text(location: str) -> str:
@@ -39,14 +40,16 @@ def read_rows(location: str, required: Sequence[str]) -> Iterator[Row]:
             for _, cells in itertools.islice(rows, _HEADER_WITHIN):
                 header = [cell.strip().lower() for cell in cells]
                 if set(required) <= set(header):
-                    yield from _body(location, header, rows)
+                    yield from _body(location, header, rows, delimiter)
                     return
         except csv.Error as error:
             raise Error(f"Line {reader.line_num} of {location} is not CSV ({error}).") from None
     raise Error(f"{location} has no header row: add one that names {' and '.join(required)}.")
 
 
-def _body(location: str, header: list[str], rows: Iterator[tuple[int, list[str]]]) -> Iterator[Row]:
+def _body(
+    location: str, header: list[str], rows: Iterator[tuple[int, list[str]]], delimiter: str
+) -> Iterator[Row]:
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise Error(f"{location} has two columns named {twice[0]}: rename one.")
     for number, cells in rows:
@@ -57,7 +60,7 @@ def _body(location: str, header: list[str], rows: Iterator[tuple[int, list[str]]
                 "a value that holds the separator."
             )
         if any(cells) and [cell.lower() for cell in cells] != header:
-            yield Row(number, dict(itertools.zip_longest(header, cells, fillvalue="")))
+            yield Row(number, dict(itertools.zip_longest(header, cells, fillvalue="")), delimiter)
 
 
 def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]], line_end: str = "\r\n") -> str:

@@ -74,6 +74,17 @@ def test_a_mistake_in_a_list_is_named(root, saved, message):
         read_dataset(root / "list.csv")
 
 
+def test_boxes_with_decimal_commas_and_with_doubtful_thousands(root):
+    header = "path;label;x;y;width;height\n"
+    (root / "list.csv").write_text(f"{header}007/a.png;Blue\xa0tit;1,5;2;1200;4", "utf-8")
+    [image] = read_dataset(root / "list.csv", boxes=True)
+    assert (image.label, image.box) == ("Blue tit", (1.5, 2, 1200, 4))
+    for width in ("1,200", "1.200"):
+        (root / "list.csv").write_text(f"{header}007/a.png;a;1;2;{width};4")
+        with pytest.raises(fd.Error, match=r"Row 2 .* thousands or a fraction"):
+            read_dataset(root / "list.csv", boxes=True)
+
+
 def test_a_missing_file_is_reported_by_row(root):
     (root / "list.csv").write_text(CLEAN + "gone.png,NA\n", "utf-8")
     assert read_dataset(root / "list.csv")[-1].error == "no such file (row 5)"
