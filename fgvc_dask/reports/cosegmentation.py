@@ -33,9 +33,10 @@ def gather(store: Store, images: Sequence[Image]) -> dict[str, Any]:
 
     def tile(row: int, bits: np.ndarray) -> Tile:
         image = images[row]
-        source = embed(lambda: _overlay(pixels(image), unpack_mask(bits, image)))
+        mask = unpack_mask(bits, image)
+        source = embed(lambda: _overlay(pixels(image), mask) if kept[row] else pixels(image))
         caption = f"{'' if kept[row] else 'Rejected: '}score {scores[row]:.2f}"
-        return Tile(image.name, source, caption, not kept[row])
+        return Tile(image.name.removeprefix(f"{image.label}/"), source, caption, not kept[row])
 
     tiles, rows = dict[int, Tile](), sorted(itertools.chain(*shown.values()))
     for start in range(0, len(rows), 32):  # so that few full-size masks are held at once
@@ -65,8 +66,6 @@ def _sheet(rows: Sequence[int], kept: Sequence[bool], quota: int) -> list[int]:
 
 def _overlay(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The object in colour and outlined, and the rest dimmed."""
-    if not mask.any():
-        return rgb
     mask = resize_mask(mask, rgb.shape)
     drawn = np.where(mask[..., None], rgb, cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)[..., None] // 2)
     drawn[outline(mask, 1) & ~mask] = _YELLOW
