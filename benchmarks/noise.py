@@ -30,12 +30,18 @@ def subject(group):
     return found[0] if found else group
 
 
-def among_strays(signatures, labels, names, tolerance):
-    """Precision and recall of rejection."""
+def signatures_of(result):
+    return result["graphs/signature"][:], result["images/label"][:].astype(object)
+
+
+def among_strays(signatures, labels, names, tolerance, sources=None):
+    """Precision and recall of rejection, with strays from these groups or from ``sources``."""
     rng, lost, strays = np.random.default_rng(1), 0, []
     for name in 5 * names:
         own = signatures[labels == name]
-        others = signatures[np.isin(labels, [n for n in names if subject(n) != subject(name)])]
+        others = signatures[
+            np.isin(labels, [n for n in sources or names if subject(n) != subject(name)])
+        ]
         group = np.concatenate([own, rng.choice(others, round(len(own) / 4), replace=False)])
         rejected = noise.Screen.fit(group, tolerance).scores(group) < 0.5
         lost += rejected[: len(own)].sum()
@@ -61,25 +67,31 @@ def box_overlap(mask, box):
     return agreement(mask, truth)[1]
 
 
-def outcome(groups, recipe):
+def outcome(groups, icoseg, tolerance):
     with tempfile.TemporaryDirectory() as folder:
         for number, group in enumerate(groups):
             (place := Path(folder, "images", str(number))).mkdir(parents=True)
             for image in group:
                 (place / Path(image.path).name).symlink_to(image.path)
-        result = fd.coseg(f"{folder}/images", f"{folder}/store", recipe)
+        result = fd.coseg(f"{folder}/images", f"{folder}/store", icoseg.recipe)
         boxes = {Path(image.path).name: image.box for group in groups for image in group}
         packed = result.store.stage("masks").take(range(len(result.images)), "bits")["bits"]
         found = [
             box_overlap(unpack_mask(bits, image), boxes[Path(image.path).name]) > 0.5
             for image, bits in zip(result.images, packed, strict=True)
         ]
-    return f"{result.metrics['rejected']} of {len(found)} rejected, {np.mean(found):.0%} located"
+        (x, own), (strays, others) = signatures_of(result), signatures_of(icoseg)
+    both = np.concatenate([x, strays]), np.concatenate([own, others])
+    _, recall = among_strays(*both, sorted(set(own)), tolerance, sorted(set(others)))
+    return (
+        f"{result.metrics['rejected']} of {len(found)} rejected, {np.mean(found):.0%} located, "
+        f"recall of iCoseg's images {recall:.3f}"
+    )
 
 
 def main(store, cub=None):
     result = fd.open(store)
-    signatures, labels = result["graphs/signature"][:], result["images/label"][:].astype(object)
+    signatures, labels = signatures_of(result)
     deep = result.recipe["method"] == "tokens"
     tolerance, names = (
         noise.TOKEN_TOLERANCE if deep else noise.HISTOGRAM_TOLERANCE,
@@ -89,7 +101,7 @@ def main(store, cub=None):
         precision, recall = among_strays(signatures, labels, groups, tolerance)
         print(f"iCoseg, {half}: precision {precision:.3f}, recall {recall:.3f}")
     for title, groups in clean_groups(cub) if cub else ():
-        print(f"CUB, {title} a group: {outcome(groups, result.recipe)}")
+        print(f"CUB, {title} a group: {outcome(groups, result, tolerance)}")
 
 
 if __name__ == "__main__":

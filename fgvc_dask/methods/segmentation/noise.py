@@ -23,7 +23,7 @@ from fgvc_dask.methods.segmentation.regions import (
 )
 
 NEAREST = 0.3  # an image is compared with this share of its group, which may have several looks
-SPREAD_WEIGHT = 4.0  # of the members' median absolute deviation, in the unit of excess distance
+REFITS = 3
 FEWEST = 4  # a smaller group has no majority to differ from
 STEEPNESS = 4.0  # an image at the group's typical distance scores σ(4) = 0.98
 
@@ -37,13 +37,13 @@ HISTOGRAM_LENGTH = math.prod(COLOUR_BINS) + math.prod(TEXTURE_BINS)
 class Tolerance:
     """How far from its group an image may lie, for one kind of signature."""
 
-    floor: float  # added to the unit, so that a group of near copies does not reject all else
+    floor: float  # the unit is the typical distance plus this, so that near copies allow others
     #: Units beyond the typical distance at which the score is one half: whole, and by the object.
     excess: tuple[float, float]
 
 
-HISTOGRAM_TOLERANCE = Tolerance(floor=0.2, excess=(0.34, 0.24))
-TOKEN_TOLERANCE = Tolerance(floor=1.5, excess=(0.15, 0.08))
+HISTOGRAM_TOLERANCE = Tolerance(floor=0.2, excess=(0.46, 0.325))
+TOKEN_TOLERANCE = Tolerance(floor=1.5, excess=(0.165, 0.09))
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,13 @@ class Screen:
 
     @classmethod
     def fit(cls, sample: np.ndarray, tolerance: Tolerance) -> "Screen":
-        """Learn from signatures twice, the second time without those that stood out."""
+        """Learn from signatures, and again without those that stand out: strays hide each other."""
         screen = cls._measure(sample, tolerance)
-        usual = screen.scores(sample) >= 0.5
-        return cls._measure(sample[usual], tolerance) if usual.sum() >= FEWEST else screen
+        for _ in range(REFITS):
+            usual = screen.scores(sample) >= 0.5
+            if usual.sum() >= FEWEST:
+                screen = cls._measure(sample[usual], tolerance)
+        return screen
 
     def scores(self, signatures: np.ndarray) -> np.ndarray:
         """Score (n, parts, d) signatures from 0 to 1; below one half, an image is likely noise."""
@@ -72,11 +75,8 @@ class Screen:
     def _measure(cls, members: np.ndarray, tolerance: Tolerance) -> "Screen":
         if len(members) < FEWEST:
             return cls(members, np.zeros(2), np.full(2, np.inf))
-        distances = _distances(members, members)
-        typical = np.median(distances, axis=0)
-        spread = np.median(np.abs(distances - typical), axis=0)
-        unit = typical + tolerance.floor + SPREAD_WEIGHT * spread
-        return cls(members, typical, tolerance.excess * unit)
+        typical = np.median(_distances(members, members), axis=0)
+        return cls(members, typical, tolerance.excess * (typical + tolerance.floor))
 
 
 def _distances(signatures: np.ndarray, members: np.ndarray) -> np.ndarray:
