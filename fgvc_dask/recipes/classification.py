@@ -9,6 +9,7 @@ from fgvc_dask.methods.descriptors import colour, sift
 from fgvc_dask.methods.descriptors.grid import CELLS
 from fgvc_dask.methods.views import MAX_ASPECT
 from fgvc_dask.recipes.loading import RecipeSource, Settings, load_recipe
+from fgvc_dask.recipes.pretrained import Pretrained
 
 MAX_DESCRIPTORS = 2_000_000  #: for one image
 MAX_VECTOR = 2**19
@@ -62,13 +63,11 @@ class Colour(Dense):
         return colour.LENGTH
 
 
-class Network(Settings):
+class Network(Pretrained):
     """One descriptor an image: a pretrained network's class token."""
 
     kind: Literal["network"]
     view: Literal["whole", "object"] = "whole"
-    model: str = "facebook/dinov2-small"
-    revision: str | None = None  #: found when a run starts, if it is not given
     size: int = Field(default=224, ge=32, le=2048)
 
 

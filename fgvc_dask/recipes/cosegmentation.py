@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from fgvc_dask.recipes.loading import RecipeSource, Settings, load_recipe
+from fgvc_dask.recipes.pretrained import Pretrained
 
 Method = Literal["group", "tokens", "spinal", "local", "rectangle", "background"]
 
@@ -28,9 +29,7 @@ class Pairs(Settings):
     threshold: Literal["none", "gap", "otsu"] = "none"
 
 
-class Network(Settings):
-    model: str = "facebook/dinov2-small"
-    revision: str | None = None  #: found when a run starts, if it is not given
+class Network(Pretrained):
     size: int = Field(default=448, ge=56, le=2048)  #: the side of a square with the image's area
 
 
@@ -46,6 +45,10 @@ class Recipe(Settings):
     pairs: Pairs = Pairs()
     network: Network = Network()
     cut: Cut = Cut()
+
+    @property
+    def cuts_by_model(self) -> bool:
+        return self.method in ("group", "tokens")
 
     @property
     def matches_pairs(self) -> bool:

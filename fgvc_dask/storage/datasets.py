@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 def read_dataset(dataset: Location, boxes: bool = False) -> list[Image]:
     """Labelled images. Each one's split is train, validation or test, or all have none."""
-    root = _existing(dataset)
+    root = existing(dataset)
     if not root.is_folder:
         images = label_lists.read_labelled(root.location, boxes)
     elif all(files.entry(f"{root.location}/{table}.txt") for table in _CUB_TABLES[:4]):
@@ -64,7 +64,7 @@ def read_inputs(inputs: Iterable[Location], boxes: bool = False) -> list[Image]:
     return images
 
 
-def _existing(location: Location) -> Entry:
+def existing(location: Location) -> Entry:
     found = files.entry(files.absolute(location))
     if found is None:
         raise Error(f"{files.absolute(location)} does not exist: check the path.")
@@ -72,7 +72,7 @@ def _existing(location: Location) -> Entry:
 
 
 def _folders(root: str) -> list[Image]:
-    folders = _subfolders(root)
+    folders = subfolders(files.entries(root))
     splits = {folder: SPLITS.get(folder.name.lower()) for folder in folders}
     if "train" not in splits.values():
         return _classes(root, root, "")
@@ -86,20 +86,20 @@ def _folders(root: str) -> list[Image]:
 
 
 def _classes(root: str, parent: str, split: str) -> list[Image]:
-    if loose := sum(is_image(entry) for entry in files.entries(parent)):
+    entries = files.entries(parent)
+    if loose := sum(map(is_image, entries)):
         log.warning("%d images in %s are in no class's folder, so they are not used", loose, parent)
     return [
         Image.listed(file, file.location[len(root) + 1 :], label=label, split=split)
-        for folder in _subfolders(parent)
+        for folder in subfolders(entries)
         for label in [class_name(folder.name)]
         for file in find_images(folder.location)
     ]
 
 
-def _subfolders(parent: str) -> list[Entry]:
-    """Leaving out stores, which users keep beside their classes."""
-    folders = [entry for entry in files.entries(parent) if entry.is_folder]
-    return [folder for folder in folders if not files.entry(f"{folder.location}/{METADATA}")]
+def subfolders(entries: Iterable[Entry]) -> list[Entry]:
+    """Leaving out stores, which users keep beside their classes or groups."""
+    return [e for e in entries if e.is_folder and not files.entry(f"{e.location}/{METADATA}")]
 
 
 def _cub(root: str, boxes: bool) -> list[Image]:

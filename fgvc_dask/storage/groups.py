@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from fgvc_dask.errors import Error
 from fgvc_dask.storage import files
+from fgvc_dask.storage.datasets import existing, subfolders
 from fgvc_dask.storage.files import Entry, Location
 from fgvc_dask.storage.images import Image, find_images, is_image, printable
-from fgvc_dask.storage.staging import METADATA
 
 LOOSE = "."  #: the group of the images that lie beside folders of other groups
 
@@ -16,9 +16,7 @@ def read_groups(location: Location, skip: Iterable[str] = ()) -> list[Image]:
 
     Stores are passed over, as are the folders in ``skip``: users keep masks beside their images.
     """
-    root = files.entry(files.absolute(location))
-    if root is None:
-        raise Error(f"{files.absolute(location)} does not exist: check the path.")
+    root = existing(location)
     if not root.is_folder:
         return [Image.listed(root, root.name, label=LOOSE)]
 
@@ -32,9 +30,8 @@ def read_groups(location: Location, skip: Iterable[str] = ()) -> list[Image]:
         ]
 
     entries, images = files.entries(root.location), []
-    for entry in entries:
-        if entry.is_folder and not files.entry(f"{entry.location}/{METADATA}"):
-            images += listed(find_images(entry.location), entry.name)
+    for folder in subfolders(entries):
+        images += listed(find_images(folder.location), folder.name)
     images += listed(filter(is_image, entries), LOOSE if images else root.name)
     if not images:
         raise Error(f"{root.location} has no images: name a folder of images, or of such folders.")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fgvc_dask.methods.descriptors import network
 from fgvc_dask.pipelines.classification.features import (
     Features,
     Scene,
@@ -154,4 +153,4 @@ def _extract(source: Source, block: Block) -> dict:
 
 
 def _width(settings: Network) -> int:
-    return network.load(settings.model, settings.revision or "main").width
+    return settings.load().width

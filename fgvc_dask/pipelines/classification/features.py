@@ -151,7 +151,7 @@ def _network(scenes: Sequence[Scene], settings: Network, seen: _Seen) -> list[Fe
             ]
         crops = (views.crop(s.rgb, window) for s, window in zip(scenes, windows, strict=True))
         batch = np.stack([views.resize(crop, settings.size, settings.size) for crop in crops])
-        outputs = network.load(settings.model, settings.revision or "main").tokens(batch)
+        outputs = settings.load().tokens(batch)
         seen[settings] = [
             Features(t.summary[None], np.full((1, 2), 0.5), np.ones(1), window, t)
             for t, window in zip(outputs, windows, strict=True)

@@ -3,7 +3,6 @@
 import functools
 from typing import Any, Unpack
 
-from fgvc_dask.methods.descriptors import network
 from fgvc_dask.pipelines.classification import splits
 from fgvc_dask.pipelines.classification.classifiers import Lesson, fit_classifiers, tune
 from fgvc_dask.pipelines.classification.codebooks import fit_coders
@@ -76,24 +75,22 @@ def _stages(recipe: Recipe, run: Run) -> dict[str, Any]:
     coders = fit_coders(run, source, [trial, final])
     vectors = encode_images(run, source, coders)
 
-    def lessons(fit: Fit, taught: tuple[str, ...]) -> list[Lesson]:
-        data = Fit.on(run, labels, fit.group, taught, 0).key
+    def lessons(fit: Fit, taught: Fit) -> list[Lesson]:
+        """One fit's vectors, of the images that another learns from."""
         return [
             Lesson(
                 coder.channel,
-                Rows(table, vector_length(coder, source.lengths), labels, taught, kind),
-                [source.key(coder.channel.descriptor), coder.key, kind, data],
+                Rows(table, vector_length(coder, source.lengths), labels, taught.splits, kind),
+                [source.key(coder.channel.descriptor), coder.key, kind, taught.key],
             )
             for coder, table in zip(coders[fit], vectors[fit], strict=True)
             for kind in [coder.channel.classifier]
         ]
 
-    tuned = tune(run, recipe, lessons(trial, trial.splits), final.key)
-    scorers = fit_classifiers(
-        run, "Fitting classifiers", final.group, lessons(final, final.splits), tuned
-    )
+    tuned = tune(run, recipe, lessons(trial, trial), final.key)
+    scorers = fit_classifiers(run, "Fitting classifiers", final.group, lessons(final, final), tuned)
     if count["holdout"]:
-        taught = lessons(trial, ("train", "validation"))
+        taught = lessons(trial, Fit.on(run, labels, trial.group, ("train", "validation"), 0))
         scorers = fit_classifiers(run, "Fitting for the hold-out", trial.group, taught, tuned)
 
     summary: dict[str, Any] = {
@@ -111,9 +108,5 @@ def _stages(recipe: Recipe, run: Run) -> dict[str, Any]:
 
 def _pinned(recipe: Recipe) -> Recipe:
     """With only the descriptors that are used, and each network's place and revision fixed."""
-    descriptors = recipe.used
-    for name, settings in descriptors.items():
-        if isinstance(settings, Network):
-            model, revision = network.pin(settings.model, settings.revision)
-            descriptors[name] = settings.model_copy(update={"model": model, "revision": revision})
+    descriptors = {n: d.pinned() if isinstance(d, Network) else d for n, d in recipe.used.items()}
     return recipe.model_copy(update={"descriptors": descriptors})

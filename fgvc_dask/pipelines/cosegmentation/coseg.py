@@ -3,7 +3,6 @@
 import functools
 from typing import Any, Unpack
 
-from fgvc_dask.methods.descriptors import network
 from fgvc_dask.pipelines.cosegmentation.alignments import align_pairs
 from fgvc_dask.pipelines.cosegmentation.export import Export
 from fgvc_dask.pipelines.cosegmentation.graphs import describe_images
@@ -70,6 +69,4 @@ def _pinned(recipe: Recipe) -> Recipe:
     """With the network's place and revision fixed, if it is used."""
     if recipe.method != "tokens":
         return recipe
-    model, revision = network.pin(recipe.network.model, recipe.network.revision)
-    pinned = recipe.network.model_copy(update={"model": model, "revision": revision})
-    return recipe.model_copy(update={"network": pinned})
+    return recipe.model_copy(update={"network": recipe.network.pinned()})

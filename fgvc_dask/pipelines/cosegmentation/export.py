@@ -75,9 +75,9 @@ class Export:
 
     def _write_verdicts(self, store: Store, images: Sequence[Image]) -> None:
         verdicts = store.stage(VERDICTS).take(range(len(images)), "contains_object", "score")
-        rows = []
+        root, rows = files.absolute(self.images), []
         for image, kept, score in zip(images, *verdicts.values(), strict=True):
-            path = self.images.rstrip("/") + image.path.removeprefix(files.absolute(self.images))
+            path = self.images.rstrip("/") + image.path.removeprefix(root)
             verdict = ("", "") if image.error else (str(kept).lower(), round(float(score), 4))
             rows.append((path, image.label, *verdict))
         write_csv(self.output, ("path", "group", "contains_object", "score"), rows)

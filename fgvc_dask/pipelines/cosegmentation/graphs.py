@@ -2,15 +2,17 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
 from fgvc_dask.methods import views
-from fgvc_dask.methods.descriptors import network, sift
+from fgvc_dask.methods.descriptors import sift
 from fgvc_dask.methods.segmentation import noise, pairs, saliency, tokens
 from fgvc_dask.methods.segmentation.regions import FEATURES, Regions, describe
 from fgvc_dask.methods.segmentation.superpixels import lab_planes, most_superpixels, shrink
 from fgvc_dask.pipelines.cosegmentation.rows import Row, as_record, to_columns
+from fgvc_dask.pipelines.inventory import in_blocks
 from fgvc_dask.pipelines.runs import Block, Output, Run
 from fgvc_dask.recipes.cosegmentation import Recipe
 from fgvc_dask.storage.images import Image
@@ -57,7 +59,7 @@ def graph_columns(recipe: Recipe) -> dict[str, Column]:
     if recipe.matches_pairs:
         columns["sift"] = per_node(np.float16, value=3 * sift.LENGTH)
     if recipe.method == "tokens":
-        width = _network(recipe).width
+        width = recipe.network.load().width
         columns["tokens"] = per_node(np.float16, value=width)
         columns["objectness"] = columns["attention"] = per_node()
         columns["signature"] = Column(np.float32, {"part": tokens.SIGNATURE_PARTS, "entry": width})
@@ -85,8 +87,8 @@ def _describe_block(recipe: Recipe, columns: dict[str, Column], block: Block) ->
             view = _network_view(recipe, rgb)
             waiting[view.shape].append((rows[-1], view))
     for alike in waiting.values():
-        for start in range(0, len(alike), _BATCH):
-            _add_tokens(recipe, alike[start : start + _BATCH])
+        for batch in in_blocks(alike, _BATCH):
+            _add_tokens(recipe, batch)
     return {GRAPHS: to_columns(columns, rows)}
 
 
@@ -106,20 +108,16 @@ def _describe(recipe: Recipe, rgb: np.ndarray) -> Row:
     return row
 
 
-def _network(recipe: Recipe) -> network.Network:
-    return network.load(recipe.network.model, recipe.network.revision or "main")
-
-
 def _network_view(recipe: Recipe, rgb: np.ndarray) -> np.ndarray:
     """The image at about its own shape, in whole patches."""
-    patch = _network(recipe).patch_size
+    patch = recipe.network.load().patch_size
     aspect = np.clip(rgb.shape[1] / rgb.shape[0], 1 / views.MAX_ASPECT, views.MAX_ASPECT)
     sides = recipe.network.size * math.sqrt(aspect), recipe.network.size / math.sqrt(aspect)
     return views.resize(rgb, *(patch * max(round(side / patch), 2) for side in sides))
 
 
-def _add_tokens(recipe: Recipe, batch: list[tuple[Row, np.ndarray]]) -> None:
-    outputs = _network(recipe).tokens(np.array([view for _, view in batch]))
+def _add_tokens(recipe: Recipe, batch: Sequence[tuple[Row, np.ndarray]]) -> None:
+    outputs = recipe.network.load().tokens(np.array([view for _, view in batch]))
     for (row, _), seen in zip(batch, outputs, strict=True):
         row |= vars(tokens.pool(seen, label_map(row)))
         row["signature"] = tokens.token_signature(seen)

@@ -138,7 +138,7 @@ def _fit_block(
     if models.has(block, key):
         return
     rows = sorted(itertools.chain(*samples))
-    names = () if recipe.method in ("group", "tokens") else ("signature",)
+    names = () if recipe.cuts_by_model else ("signature",)
     described = dict(zip(rows, read_rows(graphs, rows, *names), strict=True))
     fitted = [_fit(recipe, [described[row] for row in sample]) for sample in samples]
     models.write(block, key, to_columns(columns, fitted))

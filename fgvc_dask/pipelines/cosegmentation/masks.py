@@ -53,7 +53,7 @@ def cut_masks(run: Run, recipe: Recipe, sources: Sources, model_keys: Sequence[s
 def _cut_block(recipe: Recipe, sources: Sources, columns: dict[str, Column], block: Block) -> dict:
     rows = sources.groups.usable(block.rows)
     kept = sources.verdicts.take(rows, "contains_object")["contains_object"]
-    by_model = recipe.method in ("group", "tokens")
+    by_model = recipe.cuts_by_model
     graphs = read_rows(sources.graphs, rows, *(() if by_model else ("labels", "shape")))
     clues = sources.groups.models_of(rows) if by_model else _selected_nodes(sources, rows)
     made: list[Row] = [{} for _ in block.rows]
