@@ -1,5 +1,7 @@
 """Failures that the user can put right."""
 
+TOO_LITTLE_MEMORY = "there was too little memory to decode it"
+
 
 class Error(Exception):
     """A failure whose message is one plain sentence: the cause, then the remedy."""
@@ -7,6 +9,13 @@ class Error(Exception):
 
 class UnreadableImage(Error):
     """One image cannot be used. The message is the reason that is recorded for it."""
+
+
+class OutOfMemory(UnreadableImage):
+    """The image may be sound, so a later run tries it again."""
+
+    def __init__(self, reason: str = TOO_LITTLE_MEMORY) -> None:
+        super().__init__(reason)
 
 
 class DamagedStore(Error):

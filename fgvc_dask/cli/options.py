@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from fgvc_dask.cli.terminal import plain
 from fgvc_dask.pipelines.options import ClusterOptions, given
 
 
@@ -39,4 +40,4 @@ def cluster_options(
 
 
 def show(result: dict[str, Any], as_json: bool, text: str) -> None:
-    print(json.dumps(result) if as_json else text)
+    print(json.dumps(result) if as_json else plain(text))

@@ -1,23 +1,30 @@
 """Bytes in and out, at a location that is a local path or a URL such as ``s3://bucket/key``."""
 
+import errno
+import hashlib
 import os
+import posixpath
 import re
-import secrets
+import shutil
+import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
-
-import fsspec
+from typing import Any, BinaryIO, NamedTuple
 
 from fgvc_dask.errors import Error
 
 Location = str | os.PathLike[str]
 _URL = re.compile(r"([a-z][a-z0-9+]+)://")
+_DRIVE = re.compile(r"[A-Za-z]:/")
 _SYSTEM_NAMES = {
-    "$recycle.bin", "@eadir", "__macosx", "__pycache__", "desktop.ini", "lost+found",
+    "#recycle", "#snapshot", "$recycle.bin", "@eadir", "@recently-snapshot", "@recycle",
+    "__macosx", "__pycache__", "desktop.ini", "ehthumbs.db", "icon\r", "lost+found",
     "system volume information", "thumbs.db",
 }  # fmt: skip
+_WINDOWS = os.name == "nt"
+_PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)  # seconds between tries at a denied replacement
 
 
 class Entry(NamedTuple):
@@ -26,110 +33,270 @@ class Entry(NamedTuple):
     location: str
     name: str
     is_folder: bool
-    size: int
+    size: int  #: 0 for all but regular files
     stamp: str  #: changes when the file does; empty for a link to nothing
+    is_link: bool = False
 
 
 def absolute(location: Location) -> str:
     """The location as it means the same on every worker, whatever its working directory."""
     text = os.fspath(location).removeprefix("file://")
-    if not _URL.match(text):
-        return Path(os.path.normpath(Path(text).expanduser().absolute())).as_posix()
+    if not is_url(text):
+        # `Path.expanduser` would raise on a file named like ``~a.png``.
+        expanded = os.path.expanduser(text)  # noqa: PTH111
+        return os.path.abspath(expanded).replace(os.sep, "/")  # noqa: PTH100
     if re.match(r"[^/]*//([^/]*:.*@|[^/]*@)", text):
         raise Error("A URL may not hold credentials: put them in the environment or ~/.aws.")
     return text.rstrip("/")
+
+
+def join(folder: str, path: str) -> str:
+    """Where a path leads from a folder, with ``.`` and ``..`` worked out, in a bucket too."""
+    if is_url(path) or path.startswith(("/", "~/")):
+        return absolute(path)
+    if _DRIVE.match(path):
+        return posixpath.normpath(path)
+    if not is_url(folder):
+        return posixpath.normpath(posixpath.join(folder, path))
+    bucket = origin(folder)
+    inside = folder.removeprefix(bucket)
+    return bucket + posixpath.normpath(f"{inside}/{path}")
 
 
 def is_url(location: str) -> bool:
     return _URL.match(location) is not None
 
 
-def read(location: str) -> bytes:
-    """A file's bytes. Raises FileNotFoundError where there is none."""
-    with _reaching(location, "read") as fs:
-        return fs.cat_file(location)
+def origin(location: str) -> str:
+    """A URL's scheme with its bucket or host, such as ``s3://bucket``. Empty for a local path."""
+    return "/".join(location.split("/")[:3]) if is_url(location) else ""
 
 
-def write(location: str, data: bytes, *, only_new: bool = False) -> None:
-    """Write a file whole or not at all. With ``only_new``, raise FileExistsError if it exists."""
-    with _reaching(location, "write") as fs:
+def read(location: str, first: int | None = None) -> bytes:
+    """A file's bytes, or only the ``first`` so many. Raises FileNotFoundError if there is none."""
+    with _explained(location, "read"):
         if is_url(location):
-            if only_new and fs.exists(location):  # servers word their own refusals differently
-                raise FileExistsError(location)
-            fs.pipe_file(location, data, mode="create" if only_new else "overwrite")
+            return _remote(location).cat_file(location, end=first)
+        with Path(location).open("rb") as file:
+            return file.read(first)
+
+
+def write(location: str, data: bytes, *, only_new: bool = False, sync: bool = True) -> None:
+    """Write a file whole or not at all. With ``only_new``, raise FileExistsError if it exists.
+
+    With ``sync``, it is on the disk when this returns, and so outlasts a power cut.
+    """
+    with _explained(location, "write"):
+        if is_url(location):
+            _upload(location, data, only_new)
             return
         path = Path(location)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        _make_folder(path.parent, sync)
         if only_new:
             with path.open("xb") as file:
-                file.write(data)
+                _fill(file, data, sync)
+        else:
+            _write_aside(path, data, sync)
+        if sync:
+            _sync_folder(path.parent)
+
+
+def move(source: str, target: str) -> None:
+    """Put a file in another's place, or a folder where nothing is.
+
+    On a disk this is one step. In a bucket each file is copied, and then the originals are deleted.
+    """
+    with _explained(target, "write"):
+        if not is_url(source):
+            _make_folder(Path(target).parent, sync=True)
+            _replace(Path(source), Path(target))
+            _sync_folder(Path(target).parent)
             return
-        partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-        try:
-            partial.write_bytes(data)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        bucket = _remote(source)
+        keys, start = bucket.find(source), bucket._strip_protocol(source)
+        if not keys:
+            raise FileNotFoundError(source)
+        for key in keys:
+            bucket.cp_file(key, target + key.removeprefix(start))
+        for key in keys:
+            bucket.rm_file(key)
 
 
 def remove(location: str) -> None:
     """Delete a file, or a folder with all that it holds, if it exists."""
-    with _reaching(location, "delete") as fs, suppress(FileNotFoundError):
+    with _explained(location, "delete"), suppress(FileNotFoundError):
         if is_url(location):
-            for key in fs.find(location):  # `rm` would read brackets in a name as a pattern
-                fs.rm_file(key)
+            bucket = _remote(location)
+            for key in bucket.find(location):  # `rm` would read brackets in a name as a pattern
+                bucket.rm_file(key)
+        elif Path(location).is_dir() and not Path(location).is_symlink():
+            shutil.rmtree(location)
         else:
-            fs.rm(location, recursive=True)
+            Path(location).unlink()
 
 
 def entry(location: str) -> Entry | None:
-    """What is at a location, if anything."""
-    with _reaching(location, "read") as fs, suppress(FileNotFoundError):
-        return _entry(location, fs.info(location))
-    return None
+    """What is at a location, if anything. A link is described as what it points to."""
+    try:
+        if is_url(location):
+            return _remote_entry(location, _remote(location).info(location))
+        return _local_entry(location, os.lstat(location))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except Exception as error:
+        if getattr(error, "errno", None) == errno.ENAMETOOLONG or "\0" in location:
+            return None
+        raise _failure(location, "read", error) from error
 
 
 def entries(folder: str) -> list[Entry]:
     """A folder's files and folders by name, without hidden and system ones. Empty if absent."""
-    found = []
-    with _reaching(folder, "list") as fs, suppress(FileNotFoundError):
-        for info in fs.ls(folder, detail=True):
-            name = info["name"].rsplit("/", 1)[-1]
-            if name and not name.startswith(".") and name.lower() not in _SYSTEM_NAMES:
-                found.append(_entry(f"{folder}/{name}", info))
-    return sorted(found)
+    return list(each_entry(folder))
+
+
+def each_entry(folder: str) -> Iterator[Entry]:
+    """`entries`, one at a time, for a folder that may hold a million files."""
+    prefix = folder.removesuffix("/")
+    with _explained(folder, "list"), suppress(FileNotFoundError, NotADirectoryError):
+        if is_url(folder):
+            listing = _remote(folder).ls(folder, detail=True)
+            listing.sort(key=lambda info: info["name"], reverse=True)
+            while listing:
+                info = listing.pop()
+                if _is_shown(name := info["name"].rpartition("/")[2]):
+                    yield _remote_entry(f"{prefix}/{name}", info)
+            return
+        names = sorted(filter(_is_shown, os.listdir(folder)), reverse=True)  # noqa: PTH208
+        while names:
+            if found := entry(f"{prefix}/{names.pop()}"):
+                yield found
 
 
 def walk(folder: str, _above: tuple[str, ...] = ()) -> Iterator[Entry]:
     """Every file below a folder, as `entries` sees them. Links are followed, but not in circles."""
     real = folder if is_url(folder) else os.path.realpath(folder)
-    for found in entries(folder) if real not in _above else ():
+    for found in each_entry(folder) if real not in _above else ():
         if found.is_folder:
             yield from walk(found.location, (*_above, real))
         else:
             yield found
 
 
-def _entry(location: str, info: dict) -> Entry:
-    if info.get("islink"):  # which is described as what it points to
-        target, name = os.path.realpath(location), location.rsplit("/", 1)[-1]
-        found = entry(target) if Path(target).exists() else None
-        return (found or Entry("", "", False, 0, ""))._replace(location=location, name=name)
-    version = info.get("ETag") or f"{info.get('mtime')} {info.get('created')} {info.get('mode')}"
-    name, size = location.rsplit("/", 1)[-1], info.get("size") or 0
-    return Entry(location, name, info["type"] == "directory", size, f"{size} {version}")
+def _is_shown(name: str) -> bool:
+    return name[:1] not in ("", ".") and name.lower() not in _SYSTEM_NAMES
+
+
+def _local_entry(location: str, status: os.stat_result) -> Entry:
+    name, is_link = location.rpartition("/")[2], stat.S_ISLNK(status.st_mode)
+    if is_link:
+        try:
+            status = Path(location).stat()
+        except OSError:
+            return Entry(location, name, False, 0, "", is_link)
+    size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+    stamp = _stamp(f"{size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_mode}")
+    return Entry(location, name, stat.S_ISDIR(status.st_mode), size, stamp, is_link)
+
+
+def _remote_entry(location: str, info: dict) -> Entry:
+    version = info.get("ETag") or f"{info.get('mtime')} {info.get('created')}"
+    name, size = location.rpartition("/")[2], info.get("size") or 0
+    return Entry(location, name, info["type"] == "directory", size, _stamp(f"{size} {version}"))
+
+
+def _stamp(facts: str) -> str:
+    """Short enough for NumPy to hold inside a column of text."""
+    return hashlib.blake2b(facts.encode(), digest_size=7).hexdigest()
+
+
+def _remote(location: str) -> Any:
+    import fsspec
+
+    scheme = location.partition("://")[0]
+    # To read in parallel, s3fs would first ask for each file's size.
+    options = {"max_concurrency": 1} if scheme in ("s3", "s3a") else {}
+    return fsspec.filesystem(scheme, use_listings_cache=False, **options)
+
+
+def _upload(location: str, data: bytes, only_new: bool) -> None:
+    bucket = _remote(location)
+    if only_new:
+        if bucket.exists(location):  # some servers ignore the condition below
+            raise FileExistsError(location)
+        try:
+            bucket.pipe_file(location, data, mode="create")
+            return
+        except OSError as error:
+            if bucket.exists(location):  # servers word their own refusals differently
+                raise FileExistsError(location) from None
+            if error.errno not in (errno.ENOSYS, errno.EINVAL):  # else it has no conditional writes
+                raise
+    bucket.pipe_file(location, data)
+
+
+def _write_aside(path: Path, data: bytes, sync: bool) -> None:
+    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        with partial.open("xb") as file:
+            _fill(file, data, sync)
+        _replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _fill(file: BinaryIO, data: bytes, sync: bool) -> None:
+    file.write(data)
+    if sync:
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows denies this for as long as another process reads or replaces the target."""
+    for pause in _PAUSES if _WINDOWS else ():
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
+def _make_folder(folder: Path, sync: bool) -> None:
+    if folder.is_dir():
+        return
+    if not folder.parent.exists() and folder.parent != folder:
+        _make_folder(folder.parent, sync)
+    try:
+        folder.mkdir(exist_ok=True)
+    except FileExistsError:
+        raise NotADirectoryError(errno.ENOTDIR, f"{folder} is a file") from None
+    if sync:
+        _sync_folder(folder.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Put a folder's list of names on the disk. Windows and some network disks cannot."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager
-def _reaching(location: str, verb: str) -> Iterator[fsspec.AbstractFileSystem]:
-    """The location's file system, with its failures put as sentences that name the location."""
-    url = _URL.match(location)
+def _explained(location: str, verb: str) -> Iterator[None]:
+    """Put a file system's failures as sentences that name the location."""
     try:
-        yield fsspec.filesystem(url[1] if url else "file", use_listings_cache=False)
-    except (FileNotFoundError, FileExistsError):
+        yield
+    except (FileNotFoundError, FileExistsError, MemoryError, Error):
         raise
     except Exception as error:  # each file system has its own kinds
-        cause = (getattr(error, "strerror", None) or str(error)).rstrip(".")
-        raise Error(
-            f"Cannot {verb} {location} ({cause}): put that right and run the same command again."
-        ) from error
+        raise _failure(location, verb, error) from error
+
+
+def _failure(location: str, verb: str, error: Exception) -> Error:
+    cause = (getattr(error, "strerror", None) or str(error)).rstrip(".")
+    return Error(
+        f"Cannot {verb} {location} ({cause}): put that right and run the same command again."
+    )
