@@ -26,6 +26,16 @@ def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(image, (width, height), interpolation=method)
 
 
+def shrink(image: np.ndarray, longest: int) -> np.ndarray:
+    """Scale an image down, if need be, so that neither side exceeds ``longest``."""
+    height, width = image.shape[:2]
+    scale = longest / max(height, width)
+    if scale >= 1:
+        return image
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+
 def to_area(image: np.ndarray, pixels: float) -> np.ndarray:
     """The image at its own shape, scaled up or down to at most this many pixels."""
     aspect = min(max(image.shape[1] / image.shape[0], 1 / MAX_ASPECT), MAX_ASPECT)
