@@ -47,6 +47,7 @@ class Image:
     checksum: int = 0  #: CRC-32 of the file
     width: int = 0
     height: int = 0
+    group: str = ""  #: the user's name for images that no split may part, such as one specimen's
 
     @classmethod
     def listed(cls, file: Entry, name: str, **known: Any) -> "Image":
@@ -150,7 +151,9 @@ def to_columns(images: Sequence[Image]) -> dict[str, np.ndarray]:
 
 def from_columns(columns: dict[str, np.ndarray]) -> list[Image]:
     values: dict[str, Iterable] = {
-        field.name: columns[field.name].tolist() for field in dataclasses.fields(Image)
+        field.name: columns[field.name].tolist()
+        for field in dataclasses.fields(Image)
+        if field.name in columns
     }
     values["box"] = (NO_BOX if math.isnan(box[0]) else tuple(box) for box in values["box"])
     return [Image(*row) for row in zip(*values.values(), strict=True)]
