@@ -13,7 +13,10 @@ from fgvc_dask.methods import views
 from fgvc_dask.methods.descriptors import colour, network, sift
 from fgvc_dask.methods.descriptors.mirror import Mirror
 from fgvc_dask.methods.views import WHOLE, Window
-from fgvc_dask.recipes.classification import Colour, Dense, Descriptor, Network, Recipe, Sift
+from fgvc_dask.recipes.channels import Descriptor
+from fgvc_dask.recipes.classification import Recipe
+from fgvc_dask.recipes.dense import Colour, Dense, Sift
+from fgvc_dask.recipes.pretrained import Network
 from fgvc_dask.storage.images import Image
 
 _BATCH = 8

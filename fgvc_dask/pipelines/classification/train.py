@@ -19,7 +19,8 @@ from fgvc_dask.pipelines.options import ClusterOptions
 from fgvc_dask.pipelines.results import Result
 from fgvc_dask.pipelines.runs import Run
 from fgvc_dask.recipes import classification
-from fgvc_dask.recipes.classification import Dense, Network, Recipe
+from fgvc_dask.recipes.classification import Network, Recipe
+from fgvc_dask.recipes.dense import Dense
 from fgvc_dask.recipes.loading import RecipeSource
 from fgvc_dask.storage.datasets import read_dataset
 from fgvc_dask.storage.files import Location

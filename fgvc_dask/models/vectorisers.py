@@ -1,0 +1,107 @@
+"""From an image's descriptors to its one vector in a channel."""
+
+import dataclasses
+import zlib
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fgvc_dask.methods.encoders import FisherEncoder, WordEncoder, balancing, sample_size, unit
+from fgvc_dask.methods.moments import Moments
+from fgvc_dask.models.axes import AXES, Axes, Label
+from fgvc_dask.models.saved import Arrays, Named
+from fgvc_dask.models.scenes import Features, Scene
+from fgvc_dask.recipes.channels import Channel
+
+VERSION = 1  #: part of the store's keys: raise it when the same settings give other vectors
+VECTOR = np.float16  #: half the store's size, and as good for a classifier
+Encoder = FisherEncoder | WordEncoder
+_ENCODERS: dict[str, type[Encoder]] = {"fisher": FisherEncoder, "words": WordEncoder}
+
+
+class Pool(NamedTuple):
+    """Descriptors of many images, to fit a codebook on."""
+
+    values: np.ndarray
+    xy: np.ndarray
+    labels: np.ndarray  #: all 0 for a channel that is not supervised
+
+
+@dataclass(frozen=True)
+class Direct:
+    """For a descriptor that is already one vector, such as a network's class token."""
+
+    channel: Channel
+
+    def vector(self, scene: Scene, features: Features, label: Label = None) -> np.ndarray:
+        return unit(features.values[0]).astype(VECTOR)
+
+    def evidence(self, features: Features, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A class token is no sum over places, so its score is shared among the patches that it
+        attends to and that point the same way."""
+        tokens = features.tokens
+        assert tokens
+        shares = (tokens.attention * np.maximum(tokens.patches @ direction, 0)).ravel()
+        height, width = tokens.attention.shape
+        xy = (np.indices((height, width))[::-1].reshape(2, -1).T + 0.5) / (width, height)
+        return xy, shares * (direction @ unit(tokens.summary)) / (shares.sum() + 1e-12)
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """Projects many descriptors, and encodes them against a codebook."""
+
+    channel: Channel
+    axes: Axes
+    encoder: Encoder
+
+    @classmethod
+    def fit(cls, channel: Channel, moments: Moments, pool: Pool) -> Self:
+        axes = AXES[channel.projection].fit(channel, moments)
+        rng = np.random.default_rng(zlib.crc32(channel.name.encode()))
+        chosen = rng.permutation(len(pool.values))[: sample_size(channel.components)]
+        scores = axes.projection.scores(pool.values[chosen])
+        points = _points(axes, scores, pool.xy[chosen], pool.labels[chosen])
+        return cls(channel, axes, _ENCODERS[channel.encoder].fit(points, channel.components, rng))
+
+    @classmethod
+    def from_arrays(cls, channel: Channel, projection: Arrays, codebook: Arrays) -> Self:
+        axes = AXES[channel.projection].from_arrays(channel, projection)
+        return cls(channel, axes, _ENCODERS[channel.encoder](**codebook))
+
+    def arrays(self) -> tuple[Named, Named]:
+        """The projection's and the codebook's."""
+        dims = ["component", "dimension"]
+        codebook = dataclasses.asdict(self.encoder)
+        return self.axes.arrays(), {name: (dims[: a.ndim], a) for name, a in codebook.items()}
+
+    def vector(self, scene: Scene, features: Features, label: Label = None) -> np.ndarray:
+        """``label`` is given only for images that are trained on, and only PCCA uses it."""
+        projection = self.axes.projection
+        shared = self.channel.descriptor, projection.key  # CCA and PCCA have the same axes
+        scores = scene.once(shared, lambda: projection.scores(features.values))
+        points = _points(self.axes, scores, features.xy, label)
+        vector = self.encoder.encode(points, features.weights)
+        return (vector * self._factors(vector)).astype(VECTOR)
+
+    def evidence(self, features: Features, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Places (n, 2) in the features' window, and their shares of ``direction @ vector``."""
+        points = _points(self.axes, self.axes.projection.scores(features.values), features.xy, None)
+        direction = direction * self._factors(self.encoder.encode(points, features.weights))
+        return features.xy, self.encoder.evidence(points, features.weights, direction)
+
+    def _factors(self, vector: np.ndarray) -> np.ndarray | float:
+        channel = self.channel
+        return balancing(vector, channel.components, channel.balance) if channel.balance else 1.0
+
+
+Vectoriser = Direct | Pooling
+
+
+def _points(axes: Axes, scores: np.ndarray, xy: np.ndarray, label: Label) -> np.ndarray:
+    """What the encoder takes."""
+    points = axes.latent(scores, label)
+    if axes.channel.position:  # which a mirror image shares
+        return np.column_stack([points, np.abs(xy[:, 0] - 0.5), xy[:, 1]])
+    return points
