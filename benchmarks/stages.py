@@ -225,11 +225,11 @@ def deep(_):
     import torch
     from transformers import AutoModel
 
-    from fgvc_dask.methods.descriptors import network
+    from fgvc_dask.recipes.pretrained import Pretrained
 
     torch.set_num_threads(1)
     name = "facebook/dinov2-small"
-    ours, plain = network.load(*network.pin(name)), AutoModel.from_pretrained(name)
+    ours, plain = Pretrained(model=name).pinned().load(), AutoModel.from_pretrained(name)
     batch = np.stack([cv2.resize(photograph("500 × 375"), (224, 224))] * 8)
 
     @torch.inference_mode()
@@ -237,4 +237,6 @@ def deep(_):
         return plain(torch.from_numpy(batch).permute(0, 3, 1, 2) / 255).last_hidden_state.numpy()
 
     peers = {"transformers": theirs}
-    yield compare("deep features", "8 images", lambda: ours.tokens(batch), peers, seconds=6)
+    yield compare(
+        "deep features", "8 images", lambda: list(map(ours.tokens, batch)), peers, seconds=6
+    )

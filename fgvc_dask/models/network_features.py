@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from fgvc_dask.methods import views
-from fgvc_dask.methods.descriptors.network import Tokens
+from fgvc_dask.methods.tokens import Tokens
 from fgvc_dask.methods.views import WHOLE, Window
 from fgvc_dask.models.scenes import Features, Scene
 from fgvc_dask.recipes.pretrained import Network
@@ -33,6 +33,6 @@ def network_map(scene: Scene, settings: Network) -> np.ndarray:
 def _look(scene: Scene, settings: Network, window: Window, size: int) -> Tokens:
     def run() -> Tokens:
         view = views.resize(views.crop(scene.rgb, window), size, size)
-        return settings.load().tokens(view[None])[0]
+        return settings.load().tokens(view)
 
     return scene.once((settings.model, settings.revision, window, size), run)

@@ -11,7 +11,7 @@ from fgvc_dask.methods import views
 from fgvc_dask.methods.views import Window
 
 if TYPE_CHECKING:
-    from fgvc_dask.methods.descriptors.network import Tokens
+    from fgvc_dask.methods.tokens import Tokens
 
 Made = TypeVar("Made")
 

@@ -1,28 +1,69 @@
 """The settings that name a pretrained network, in either job's recipe."""
 
-from typing import Literal, Self
+from pathlib import PureWindowsPath
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from fgvc_dask.methods.descriptors import network
+from fgvc_dask.networks import network, runtime, sources
 from fgvc_dask.recipes.dense import OBJECT_SHARE
 from fgvc_dask.recipes.loading import Settings
 
+_ARITHMETIC_VERSION = 1
+
 
 class Pretrained(Settings):
-    model: str = "facebook/dinov2-small"
+    model: str = sources.DEFAULT_MODEL
     revision: str | None = None  #: found when a run starts, if it is not given
-
-    def pinned(self) -> Self:
-        """With the network's place and revision fixed, so that every worker loads the same."""
-        model, revision = network.pin(self.model, self.revision)
-        return self.model_copy(update={"model": model, "revision": revision})
-
-    def load(self) -> network.Network:
-        return network.load(self.model, self.revision or "main")
+    #: Likewise. A stored recipe that has none ran in floating point.
+    precision: runtime.Precision | None = None
 
     def with_model(self, name: str) -> Self:
-        return self.model_copy(update={"model": name, "revision": None})
+        """For a new run with another network."""
+        revision = self.revision if name == self.model else None
+        return self.model_copy(update={"model": name, "revision": revision})
+
+    def pinned(self) -> Self:
+        """For a new run: fetched, and fixed so that every worker loads the same.
+
+        This downloads whatever is named, so it is for the user's own recipe, never a stored one.
+        """
+        model, revision = sources.pin(self.model, self.revision)
+        precision = self.precision or runtime.fastest_precision()
+        fixed = {"model": model, "revision": revision, "precision": precision}
+        return self.model_copy(update=fixed)
+
+    def found_at(self, name: str) -> Self:
+        """A stored recipe's network, fetched from where the user says. It must be the same one."""
+        model = sources.find(name, self.model, self.revision or "main")
+        return self.model_copy(update={"model": model})
+
+    def portable(self) -> Self:
+        """For an exported file: a folder is known by its own name and its digest, not its path."""
+        if not self._is_folder:
+            return self
+        name = PureWindowsPath(self.model).name  # which takes either kind of slash
+        return self.model_copy(update={"model": name})
+
+    def identity(self) -> dict[str, Any]:
+        """For keys: all that results depend on. A folder's place is no part of that."""
+        settings = self.model_dump(mode="json", exclude={"model"} if self._is_folder else None)
+        return settings | {"arithmetic": _ARITHMETIC_VERSION}
+
+    def load(self) -> network.Network:
+        return network.load(self.model, self.revision, self.precision or "float32")
+
+    @property
+    def width(self) -> int:
+        return network.architecture_of(self.model, self.revision).width
+
+    @property
+    def patch_size(self) -> int:
+        return network.architecture_of(self.model, self.revision).patch_size
+
+    @property
+    def _is_folder(self) -> bool:
+        return sources.is_digest(self.revision or "")
 
 
 class Network(Pretrained):
@@ -34,7 +75,7 @@ class Network(Pretrained):
 
     @property
     def length(self) -> int:
-        return self.load().width
+        return self.width
 
     @property
     def most(self) -> int:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
-from fgvc_dask.methods.descriptors.network import Tokens
+from fgvc_dask.methods.tokens import Tokens
 from fgvc_dask.methods.segmentation.regions import LookAlikes, Regions, smoother
 
 ROUNDS = 3

@@ -10,8 +10,9 @@ import numpy as np
 
 from fgvc_dask.errors import UnreadableImage
 from fgvc_dask.methods import views
-from fgvc_dask.methods.descriptors import colour, network, sift
+from fgvc_dask.methods.descriptors import colour, sift
 from fgvc_dask.methods.descriptors.mirror import Mirror
+from fgvc_dask.methods.tokens import Tokens
 from fgvc_dask.methods.views import WHOLE, Window
 from fgvc_dask.recipes.channels import Descriptor
 from fgvc_dask.recipes.classification import Recipe
@@ -36,7 +37,7 @@ class Features:
     xy: np.ndarray  #: (n, 2) as fractions of the window
     weights: np.ndarray  #: (n,) how much each belongs to the object
     window: Window  #: the part of the scene that was described
-    tokens: network.Tokens | None = None  #: all that a network saw, for heat maps
+    tokens: Tokens | None = None  #: all that a network saw, for heat maps
 
 
 _Seen = dict[Network, list[Features]]
@@ -154,7 +155,7 @@ def _network(scenes: Sequence[Scene], settings: Network, seen: _Seen) -> list[Fe
             ]
         crops = (views.crop(s.rgb, window) for s, window in zip(scenes, windows, strict=True))
         batch = np.stack([views.resize(crop, settings.size, settings.size) for crop in crops])
-        outputs = settings.load().tokens(batch)
+        outputs = map(settings.load().tokens, batch)
         seen[settings] = [
             Features(t.summary[None], np.full((1, 2), 0.5), np.ones(1), window, t)
             for t, window in zip(outputs, windows, strict=True)

@@ -117,7 +117,7 @@ def _network_view(recipe: Recipe, rgb: np.ndarray) -> np.ndarray:
 
 
 def _add_tokens(recipe: Recipe, batch: Sequence[tuple[Row, np.ndarray]]) -> None:
-    outputs = recipe.network.load().tokens(np.array([view for _, view in batch]))
+    outputs = [recipe.network.load().tokens(view) for _, view in batch]
     for (row, _), seen in zip(batch, outputs, strict=True):
         row |= vars(tokens.pool(seen, label_map(row)))
         row["signature"] = tokens.token_signature(seen)

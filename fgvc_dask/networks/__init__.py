@@ -1,0 +1,1 @@
+"""Pretrained vision transformers: where their files are, and how they run."""
