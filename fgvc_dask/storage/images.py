@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fgvc_dask.errors import Error, UnreadableImage
-from fgvc_dask.storage import files, pictures
+from fgvc_dask.errors import Error, OutOfMemory, UnreadableImage
+from fgvc_dask.storage import files, limits, pictures
 from fgvc_dask.storage.files import Entry
 from fgvc_dask.storage.pictures import Picture
 
@@ -19,7 +19,6 @@ TEXT = np.dtypes.StringDType()
 NO_BOX = (math.nan,) * 4
 _DIGEST_PIXELS = 150_000  # enough to tell pictures apart, and quick to decode from a large JPEG
 _SIDECARS = (".aae", ".csv", ".json", ".md", ".mov", ".mp4", ".txt", ".xml", ".xmp", ".yaml")
-_SNIFFED_BYTES = 64 * 1024**2  # a larger file with no image's suffix is taken at its word
 
 
 class Findings(NamedTuple):
@@ -57,8 +56,10 @@ class Image:
             error = "its name is not valid Unicode, so rename it"
         elif not file.stamp:
             error = "it is a link to nothing"
-        elif file.size > pictures.MAX_BYTES:
-            error = f"over the limit of {pictures.MAX_BYTES // 1024**3} GiB a file"
+        elif file.size > limits.MAX_BYTES:
+            error = limits.FILE_TOO_LARGE
+        elif not file.size and not files.is_url(path):  # or a pipe, which would never end
+            error = "the file is empty"
         return cls(path, name, stamp=file.stamp, error=error, **known)
 
     @property
@@ -78,8 +79,31 @@ class Image:
         data = self._read()
         if self.digest and zlib.crc32(data) != self.checksum:
             raise Error(f"{self.path} changed during the run: run the same command again.")
-        boxed = self.box[2] * self.box[3] if self.has_box else math.inf
-        return pictures.decode(data, enough_pixels, of=boxed)
+        return self._decode(data, enough_pixels)
+
+    def load_vouched(self, store: str, enough_pixels: float = math.inf) -> Picture:
+        """`load`, for an image that is named by the ``store`` at this location, not by the user.
+
+        Whoever wrote the store chose the path. So only the store's own bucket or host is asked,
+        and only the pixels that the store has a digest of are given. Raises `UnreadableImage`.
+        """
+        if self.error or not self.digest:
+            raise UnreadableImage(self.error or "the store has no digest of it")
+        if _host(self.path) not in ("", _host(store)):
+            raise UnreadableImage("it is on another host than the store")
+        try:
+            file = files.entry(self.path)
+            if file is None or not 0 < file.size <= limits.MAX_BYTES:
+                raise FileNotFoundError
+            data = files.read(self.path, first=file.size)
+        except (Error, FileNotFoundError):
+            raise UnreadableImage("it is not there") from None
+        for srgb in (True, False):  # a store of version 0.1 digests pixels without their profile
+            picture = pictures.decode(data, _DIGEST_PIXELS, srgb=srgb)
+            if _digest(picture) == self.digest:
+                will_do = srgb and enough_pixels <= _DIGEST_PIXELS and not self.has_box
+                return picture if will_do else self._decode(data, enough_pixels)
+        raise UnreadableImage("it has changed since the store was made")
 
     def probe(self) -> Findings:
         """The digest and size of its pixels, or the reason that it has none."""
@@ -88,11 +112,7 @@ class Image:
             picture = pictures.decode(data, _DIGEST_PIXELS)
         except UnreadableImage as error:
             return Findings(str(error))
-        digest = hashlib.sha256(f"{picture.width} {picture.height}".encode())
-        digest.update(picture.rgb.data)
-        return Findings(
-            "", digest.hexdigest()[:24], zlib.crc32(data), picture.width, picture.height
-        )
+        return Findings("", _digest(picture), zlib.crc32(data), picture.width, picture.height)
 
     def left_out(self, reason: str) -> "Image":
         return dataclasses.replace(self, error=reason)
@@ -101,11 +121,17 @@ class Image:
         """A generator seeded by the pixels, and so the same under any name, order or worker."""
         return np.random.default_rng(int(self.digest, 16))
 
+    def _decode(self, data: bytes, enough_pixels: float) -> Picture:
+        boxed = self.box[2] * self.box[3] if self.has_box else math.inf
+        return pictures.decode(data, enough_pixels, of=boxed)
+
     def _read(self) -> bytes:
         if self.error:
             raise UnreadableImage(self.error)
         try:
             return files.read(self.path)
+        except MemoryError:
+            raise OutOfMemory from None
         except FileNotFoundError:
             raise Error(
                 f"{self.path} was listed but cannot be found: check that it is still there, and "
@@ -115,6 +141,19 @@ class Image:
             if isinstance(error.__cause__, PermissionError) and not files.is_url(self.path):
                 raise UnreadableImage("no permission to read it") from None
             raise
+
+
+def _digest(picture: Picture) -> str:
+    digest = hashlib.sha256(f"{picture.width} {picture.height}".encode())
+    digest.update(picture.rgb.data)
+    return digest.hexdigest()[:24]
+
+
+def _host(location: str) -> str:
+    """What must be asked for a file: a bucket, a server or a Windows share. Empty for a disk."""
+    parts = location.replace("\\", "/").split("/")
+    is_share = parts[:2] in (["", ""], ["", "??"])
+    return "/".join(parts[:4]) if is_share else files.origin(location)
 
 
 def find_images(folder: str) -> Iterator[Entry]:
@@ -129,9 +168,7 @@ def is_image(file: Entry) -> bool:
         return False
     if name.endswith(pictures.SUFFIXES):
         return True
-    return 0 < file.size < _SNIFFED_BYTES and pictures.looks_like_image(
-        files.read(file.location)[:32]
-    )
+    return file.size > 0 and pictures.looks_like_image(files.read(file.location, first=32))
 
 
 def printable(name: str) -> str:

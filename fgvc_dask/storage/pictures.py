@@ -1,33 +1,50 @@
-"""From an image file, however it was saved, to the uint8 RGB pixels that a viewer shows."""
+"""From an image file, however it was saved, to the uint8 sRGB pixels that a viewer shows.
+
+Libraries that only some formats need are imported when such a file is met.
+"""
 
 import io
 import math
+import re
 import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
-import cv2
 import numpy as np
-import pi_heif
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
-from fgvc_dask.errors import UnreadableImage
+from fgvc_dask.errors import OutOfMemory, UnreadableImage
+from fgvc_dask.storage import limits
+from fgvc_dask.storage.depths import to_bytes
+from fgvc_dask.storage.profiles import to_srgb
 
-MAX_PIXELS = 250_000_000  #: above the largest phone cameras' 200 megapixels
-MAX_BYTES = 2 * 1024**3
 SUFFIXES = (
-    ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png",
-    ".ppm", ".tif", ".tiff", ".webp",
+    ".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm",
+    ".png", ".ppm", ".tif", ".tiff", ".webp",
 )  # fmt: skip
+# AVIF comes before HEIF, whose decoder would claim the files that are branded as either.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = (5, 6, 7, 8)
+_JPEG_END = b"\xff\xd9"
+_MARKER_AFTER_SCANS = re.compile(rb"\xff[^\x00\xc4\xd0-\xd7\xda\xdd\xff]")
+_PIXELS_PER_BAND = 2**22
+_DECODER_BYTES_PER_PIXEL = 8
 
-pi_heif.register_heif_opener()
-Image.init()
-_FORMATS: list[str] = [
-    name
-    for name in ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "HEIF", "AVIF", "PPM")
-    if name in Image.OPEN
-]
-if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit would refuse those cameras' pictures
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit would refuse some cameras' pictures
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.MAX_PIXELS)
 
 
 @dataclass(frozen=True)
@@ -37,36 +54,59 @@ class Picture:
     height: int
 
 
-def decode(data: bytes, enough_pixels: float = math.inf, of: float = math.inf) -> Picture:
+def decode(
+    data: bytes, enough_pixels: float = math.inf, of: float = math.inf, *, srgb: bool = True
+) -> Picture:
     """Decode a file, halving its sides for as long as ``enough_pixels`` remain: in all of it, or
     in the part that matters, which has ``of`` pixels at full size.
 
-    The format is told from the content. Transparent pixels are shown on white.
+    The format is told from the content. Transparent pixels are shown on white. Without ``srgb``,
+    the file's colour profile is not applied.
     """
     if not data:
         raise UnreadableImage("the file is empty")
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of damaged metadata, which is not needed
-            return _decode(data, enough_pixels, of)
-    except Image.UnidentifiedImageError:
-        raise UnreadableImage("not an image in a known format") from None
-    except (Image.DecompressionBombError, MemoryError):
-        raise UnreadableImage(f"over the limit of {MAX_PIXELS // 10**6} megapixels") from None
-    except Exception as error:  # decoders raise many kinds
-        raise UnreadableImage(f"truncated or damaged ({error})") from None
+    if len(data) > limits.MAX_BYTES:
+        raise UnreadableImage(limits.FILE_TOO_LARGE)
+    with _failures_as_reasons():
+        image = _open(data)
+        size = image.size
+        reduction = _reduction(min(math.prod(size), of), enough_pixels)
+        if image.format in ("JPEG", "MPO"):
+            image = _load_jpeg(image, data, reduction)
+            reduction //= round(max(size) / max(image.size))
+        else:
+            image = _load(image)
+            size = image.size
+        image, size = _upright(image, size)
+        return Picture(_rgb(image, reduction, srgb), *size)
+
+
+def from_object(item: Any, enough_pixels: float = math.inf) -> Picture:
+    """The picture in an array, a PIL image, an image file's bytes or an open binary file."""
+    if isinstance(item, Image.Image):
+        return _from_pillow(item, enough_pixels)
+    if isinstance(item, bytes | bytearray | memoryview):
+        return decode(bytes(item), enough_pixels)
+    if hasattr(item, "read"):
+        return decode(_contents(item), enough_pixels)
+    return from_array(np.asarray(item), enough_pixels)
 
 
 def from_array(pixels: np.ndarray, enough_pixels: float = math.inf) -> Picture:
     """The picture that a file of these pixels would give: grey, RGB or RGBA, of any depth."""
     if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
         raise UnreadableImage(f"expected pixels (H, W), (H, W, 3) or (H, W, 4), not {pixels.shape}")
-    image = _eight_bit(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
-    return Picture(_rgb(image, _reduction(math.prod(image.size), enough_pixels)), *image.size)
+    if pixels.dtype.kind not in "buif":
+        raise UnreadableImage(f"expected pixels that are numbers, not {pixels.dtype}")
+    with _failures_as_reasons():
+        image = _eight_bit(pixels)
+        return Picture(_rgb(image, _reduction(math.prod(image.size), enough_pixels)), *image.size)
 
 
 def looks_like_image(start: bytes) -> bool:
     """Whether a file that starts with these bytes claims a format that `decode` reads."""
-    return any((accept := Image.OPEN[name][1]) and accept(start) for name in _FORMATS)
+    Image.init()
+    return any((accept := Image.OPEN[name][1]) and accept(start) for name in _formats(start))
 
 
 def encode(pixels: np.ndarray, file_format: str) -> bytes:
@@ -76,57 +116,142 @@ def encode(pixels: np.ndarray, file_format: str) -> bytes:
     return buffer.getvalue()
 
 
-def _decode(data: bytes, enough_pixels: float, of: float) -> Picture:
-    image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
-    width, height = image.size
-    factor = _reduction(min(width * height, of), enough_pixels)
-    if width * height > MAX_PIXELS:
-        raise Image.DecompressionBombError
-    if image.format in ("JPEG", "MPO") and factor > 1:
-        image.draft(None, (max(width // factor, 1), max(height // factor, 1)))
-        factor //= round(max(width, height) / max(image.size))
-
-    deep = _deep_pixels(image, data)
-    if deep is not None:
-        image, original = _eight_bit(deep), image
-        if original.format != "TIFF":  # which its decoders have already turned upright
-            image.info["exif"] = original.getexif().tobytes()
-    ImageOps.exif_transpose(image, in_place=True)
-    if (image.width - image.height) * (width - height) < 0:
-        width, height = height, width
-    return Picture(_rgb(image, factor), width, height)
+@contextmanager
+def _failures_as_reasons() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of damaged metadata, which is not needed
+            yield
+    except UnreadableImage:
+        raise
+    except Image.UnidentifiedImageError:
+        raise UnreadableImage("not an image in a known format") from None
+    except Image.DecompressionBombError:
+        raise limits.too_many_pixels() from None
+    except MemoryError:
+        raise OutOfMemory from None
+    except Exception as error:  # decoders raise many kinds
+        raise UnreadableImage(f"truncated or damaged ({error})") from None
 
 
-def _deep_pixels(image: Image.Image, data: bytes) -> np.ndarray | None:
-    """The pixels of a file with more than 8 bits a channel."""
+def _contents(file: Any) -> bytes:
+    """All of an open file, wherever it had been read or written to, as Pillow takes one."""
+    if isinstance(file, io.TextIOBase):
+        raise UnreadableImage('the file is open as text, so open it with "rb"')
+    with suppress(AttributeError, OSError, ValueError):  # a stream cannot go back
+        file.seek(0)
+    try:
+        return file.read()
+    except (OSError, ValueError) as error:
+        raise UnreadableImage(f"the file cannot be read ({error})") from None
+
+
+def _from_pillow(image: Image.Image, enough_pixels: float) -> Picture:
+    with _failures_as_reasons():
+        limits.check_size(math.prod(image.size))
+        image = _load(image)
+        image, size = _upright(image, image.size)
+        return Picture(_rgb(image, _reduction(math.prod(size), enough_pixels)), *size)
+
+
+def _formats(start: bytes) -> tuple[str, ...]:
+    if start[4:8] != b"ftyp":
+        return _FORMATS
+    import pi_heif
+
+    pi_heif.register_heif_opener()
+    return (*_FORMATS, "HEIF")
+
+
+def _open(data: bytes) -> Image.Image:
+    """An image within the limits. Most kinds are not yet decoded."""
+    if data.startswith(_TIFF_STARTS):
+        from fgvc_dask.storage.tiffs import read_tiff
+
+        if tiff := read_tiff(data):
+            return tiff
+    image = Image.open(io.BytesIO(data), formats=_formats(data))
+    for_web = image.format in ("WEBP", "AVIF")
+    most_pixels = limits.MAX_WEB_PIXELS if for_web else limits.MAX_PIXELS
+    limits.check_size(math.prod(image.size), most_pixels=most_pixels)
+    if image.format == "PNG" and data[24] == 16:  # the header's bits a sample
+        return _deep_png(image, data)
+    return image
+
+
+def _deep_png(image: Image.Image, data: bytes) -> Image.Image:
+    """Pillow would keep only the high bytes, which hold little of 12-bit data."""
+    import imagecodecs
+
+    pixels = math.prod(image.size)
+    bands = len(image.getbands()) + ("transparency" in image.info)
+    limits.check_size(pixels, sample_bytes=2 * bands * pixels)
+    return _with_metadata(_eight_bit(imagecodecs.png_decode(data)), image)
+
+
+def _load(image: Image.Image) -> Image.Image:
+    """The image, decoded to 8 bits a sample."""
+    try:
+        image.load()
+    except Exception:
+        # Some decoders call it damage when they run out of memory. If so, this fails too.
+        np.empty(_DECODER_BYTES_PER_PIXEL * math.prod(image.size), np.uint8)
+        raise
     if image.mode.startswith(("I", "F")):
-        return np.asarray(image)
-    layout = str(getattr(image, "tile", ""))
-    if image.format in ("PNG", "TIFF") and image.mode in ("RGB", "RGBA") and ";16" in layout:
-        # Pillow would keep only the high bytes, which hold little of 12-bit data.
-        bgr = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-        return bgr[..., [2, 1, 0, 3][: bgr.shape[2]]]
-    return None
+        return _with_metadata(_eight_bit(np.asarray(image)), image)
+    return image
+
+
+def _load_jpeg(image: Any, data: bytes, reduction: int) -> Image.Image:
+    """Decode at up to an eighth of the size, which JPEG does quickly."""
+    scans_start = image.fp.tell()
+    small = max(image.width // reduction, 1), max(image.height // reduction, 1)
+    with suppress(OSError):
+        image.draft(None, small)
+        return _load(image)
+    image.close()
+    ended = Image.open(io.BytesIO(_with_end_marker(data, scans_start)), formats=["JPEG"])
+    ended.draft(None, small)
+    return _load(ended)
+
+
+def _with_end_marker(jpeg: bytes, scans_start: int) -> bytes:
+    """Mend a file that lacks only its end marker: no pixel of it depends on what comes next."""
+    after = _MARKER_AFTER_SCANS.search(jpeg, scans_start)
+    scans = jpeg[: after.start()] if after else jpeg
+    checksums = set()
+    for filler in (b"", bytes(range(85, 255))):
+        with Image.open(io.BytesIO(scans + filler + _JPEG_END), formats=["JPEG"]) as trial:
+            checksums.add(zlib.crc32(_load(trial).tobytes()))
+    if len(checksums) > 1:
+        raise UnreadableImage("truncated or damaged (some of its pixels are missing)")
+    return scans + _JPEG_END
 
 
 def _eight_bit(pixels: np.ndarray) -> Image.Image:
-    if pixels.dtype != np.uint8:
-        pixels = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
-        parts = np.split(pixels, [3], axis=2) if pixels.ndim == 3 else [pixels]  # colour, alpha
-        scaled = [_to_bytes(part) for part in parts if part.size]
-        pixels = np.concatenate(scaled, axis=-1)
-    return Image.fromarray(pixels)
+    """From grey or RGB samples, with or without alpha."""
+    if pixels.shape[2:] == (1,):
+        pixels = pixels[..., 0]
+    if pixels.dtype == np.uint8 or pixels.shape[2:] in ((), (3,)):
+        return Image.fromarray(to_bytes(pixels))
+    colour = to_bytes(pixels[..., :-1])
+    alpha = to_bytes(pixels[..., -1:], keep_contrast=False)
+    return Image.fromarray(np.concatenate([colour, alpha], axis=2))
 
 
-def _to_bytes(values: np.ndarray) -> np.ndarray:
-    """Scale by the smallest usual depth that holds the values: a 16-bit file often holds 12."""
-    values = values - min(values.min(), 0)
-    top = float(values.max())
-    if top > 255 and not (values % 257).any():  # widened from 8 bits, however dark it is
-        white = 65535.0
-    else:
-        white = next((w for w in (1, 255, 1023, 4095, 16383, 65535) if top <= w), top)
-    return np.rint(values * (255 / white)).astype(np.uint8)
+def _with_metadata(image: Image.Image, original: Image.Image) -> Image.Image:
+    image.info = {name: value for name, value in original.info.items() if name != "transparency"}
+    return image
+
+
+def _upright(image: Image.Image, size: tuple[int, int]) -> tuple[Image.Image, tuple[int, int]]:
+    """The image turned as its EXIF says, and what that makes of its full size."""
+    try:
+        orientation = int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # the pixels are sound, whatever is wrong with the tags
+        orientation = 1
+    if orientation in _TURNS:
+        image = image.transpose(_TURNS[orientation])
+    return image, size[::-1] if orientation in _SIDEWAYS else size
 
 
 def _reduction(pixels: float, enough_pixels: float) -> int:
@@ -136,10 +261,32 @@ def _reduction(pixels: float, enough_pixels: float) -> int:
     return factor
 
 
-def _rgb(image: Image.Image, reduction: int) -> np.ndarray:
+def _rgb(image: Image.Image, reduction: int, srgb: bool = True) -> np.ndarray:
+    """A large image goes a band of rows at a time, since each step makes a copy."""
+    profile = image.info.get("icc_profile") if srgb else None
+    width, height = image.size
+    band_height = max(_PIXELS_PER_BAND // (width * reduction), 1) * reduction
+    if height <= band_height:
+        return _shown(image, reduction, profile)
+    rgb = np.empty((math.ceil(height / reduction), math.ceil(width / reduction), 3), np.uint8)
+    for top in range(0, height, band_height):
+        band = image.crop((0, top, width, min(top + band_height, height)))
+        rows = slice(top // reduction, (top + band_height) // reduction)
+        rgb[rows] = _shown(band, reduction, profile)
+    return rgb
+
+
+def _shown(image: Image.Image, reduction: int, profile: bytes | None) -> np.ndarray:
+    if image.mode == "La":
+        image = image.convert("LA")
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    if image.mode == "CMYK" and profile:
+        mode = "CMYK"
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
-    if image.mode != "RGB":
-        image = image.convert("RGB")
-    return np.asarray(image.reduce(reduction) if reduction > 1 else image)
+    if image.mode != mode:
+        image = image.convert(mode)
+    if reduction > 1:
+        image = image.reduce(reduction)
+    return np.asarray(to_srgb(image, profile))
