@@ -34,6 +34,10 @@ class Architecture:
     gated: bool  #: whether the feed-forward step is SwiGLU, not GELU
     epsilon: float  #: of the layer norms
 
+    def __post_init__(self) -> None:
+        if min(self.width, self.depth, self.heads, self.patch_size) < 1 or self.width % self.heads:
+            raise ValueError
+
     @classmethod
     def read(cls, folder: Path, name: str) -> "Architecture":
         """From a model's folder. ``name`` is what messages call the model."""
@@ -65,7 +69,7 @@ class Architecture:
             )
         except (TypeError, ValueError):
             raise Error(
-                f"The {CONFIG} of the model {name} has a size that is not a single number: "
+                f"The {CONFIG} of the model {name} has sizes that cannot be used: "
                 "choose a model with square patches, as transformers saves it."
             ) from None
 

@@ -21,6 +21,8 @@ class Embedding:
 
         positions = weights.array("embeddings.position_embeddings", 1, -1, width)[0]
         trained_side = math.isqrt(len(positions) - 1)
+        if not trained_side or trained_side**2 != len(positions) - 1:
+            raise weights.damaged("its positions do not form a square")
         self._trained_positions = positions[1:].reshape(trained_side, trained_side, width)
         self._resampling = (
             _antialiased if architecture.family == "dinov2_with_registers" else _cubic

@@ -65,14 +65,6 @@ class Passage:
         while self.depth < depth:
             self._step(len(self.states))
 
-    def keep(self, count: int) -> None:
-        """Carry on with only the patches that the class token last attended to most."""
-        chosen = np.sort(np.argsort(-self.attention, kind="stable")[:count])
-        self.states = np.concatenate(
-            [self.states[: self._leading], self.states[self._leading + chosen]]
-        )
-        self.places, self.attention = self.places[chosen], self.attention[chosen]
-
     def summary(self) -> np.ndarray:
         """Finish, working out only the class token in the last layer."""
         self.advance(len(self._network.layers) - 1)

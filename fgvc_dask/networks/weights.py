@@ -51,13 +51,13 @@ class Weights:
                 with safe_open(path, "numpy") as file:
                     keys = file.keys()
             except (OSError, SafetensorError):
-                raise self._damaged(f"{path.name} cannot be read") from None
+                raise self.damaged(f"{path.name} cannot be read") from None
             self._places |= {key.removeprefix(prefix): (path, key) for key in keys}
 
     def array(self, key: str, *shape: int) -> np.ndarray:
         """An array of this shape, in which -1 stands for any length."""
         if key not in self._places:
-            raise self._damaged(f"it has no {key}")
+            raise self.damaged(f"it has no {key}")
         path, stored_key = self._places[key]
         with safe_open(path, "numpy") as file:
             if file.get_slice(stored_key).get_dtype() == "BF16":
@@ -65,9 +65,9 @@ class Weights:
             array = file.get_tensor(stored_key)
         pairs = zip(shape, array.shape, strict=False)
         if array.ndim != len(shape) or any(wanted not in (-1, found) for wanted, found in pairs):
-            raise self._damaged(f"{key} has the shape {array.shape}")
+            raise self.damaged(f"{key} has the shape {array.shape}")
         if np.issubdtype(array.dtype, np.integer):
-            raise self._damaged(f"{key} is already quantised")
+            raise self.damaged(f"{key} is already quantised")
         return array.astype(np.float32, copy=False)
 
     def norm(self, key: str) -> tuple[np.ndarray, np.ndarray]:
@@ -116,7 +116,7 @@ class Weights:
             return Linear(weight, np.zeros(len(weight), np.float32))
         return Linear(weight, self.array(f"{key}.bias", len(weight)))
 
-    def _damaged(self, cause: str) -> Error:
+    def damaged(self, cause: str) -> Error:
         return Error(
             f"The weights of the model {self._name} do not fit its configuration ({cause}): "
             "save it again with save_pretrained, or download it again."
