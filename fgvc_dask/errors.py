@@ -1,6 +1,7 @@
 """Failures that the user can put right."""
 
 TOO_LITTLE_MEMORY = "there was too little memory to decode it"
+RAW_FILE = "it is a camera's RAW file, so export it as JPEG or TIFF"
 
 
 class Error(Exception):

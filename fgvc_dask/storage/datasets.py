@@ -1,67 +1,56 @@
-"""What a user names as a data set, or as images to label, as a list of files."""
+"""What a user names as a data set, or as images to label, as a catalogue of files."""
 
-import dataclasses
+import itertools
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from fgvc_dask.errors import Error
 from fgvc_dask.storage import files, label_lists
+from fgvc_dask.storage.catalogue import Catalogue
+from fgvc_dask.storage.classes import merge_spellings
 from fgvc_dask.storage.files import Entry, Location
-from fgvc_dask.storage.images import NO_BOX, Image, find_images, is_image
-from fgvc_dask.storage.label_lists import SPLITS, class_name
+from fgvc_dask.storage.finder import Finder
+from fgvc_dask.storage.folders import Survey, is_image
+from fgvc_dask.storage.images import NO_BOX, Image, printable
+from fgvc_dask.storage.layouts import ClassFolder, class_folders
 from fgvc_dask.storage.spreadsheets import read_text
-from fgvc_dask.storage.staging import METADATA
 
-_CUB_TABLES = ("images", "classes", "image_class_labels", "train_test_split", "bounding_boxes")
-_LIST_SUFFIXES = (".csv", ".tsv", ".txt")
+_CUB_TABLES = ("images", "classes", "image_class_labels", "train_test_split")
 log = logging.getLogger(__name__)
 
 
-def read_dataset(dataset: Location, boxes: bool = False) -> list[Image]:
+def read_dataset(dataset: Location, boxes: bool = False) -> Catalogue:
     """Labelled images. Each one's split is train, validation or test, or all have none."""
     root = existing(dataset)
-    if not root.is_folder:
-        images = label_lists.read_labelled(root.location, boxes)
-    elif all(files.entry(f"{root.location}/{table}.txt") for table in _CUB_TABLES[:4]):
-        images = _cub(root.location, boxes)
-    elif boxes:
-        raise Error(f"{root.location} has no boxes: list them in a CSV, as x, y, width and height.")
+    if root.is_folder:
+        catalogue = _read_folder(root, boxes)
+    elif is_image(root):
+        raise Error(f"{root.location} is one image: name class folders, or a CSV of labels.")
     else:
-        images = _folders(root.location)
-    if not images:
-        raise Error(f"{root.location} has no labelled images: put each class in its own folder.")
-
-    splits = {image.split for image in images}
-    if "validation" in splits and "test" not in splits:
-        return [_resplit(image, {"validation": "test"}) for image in images]
-    if splits == {"train"}:
-        return [_resplit(image, {"train": ""}) for image in images]
-    return images
+        catalogue = label_lists.read_labelled(root.location, boxes)
+    catalogue.label = merge_spellings(catalogue.label)
+    _settle_splits(catalogue.split)
+    return catalogue
 
 
-def read_inputs(inputs: Iterable[Location], boxes: bool = False) -> list[Image]:
+def read_inputs(inputs: Iterable[Location], boxes: bool = False) -> Catalogue:
     """Unlabelled images, from files, folders and CSV lists, named as the user would name them."""
-    images = []
-    for given in inputs:
-        name = os.fspath(given)
-        found = files.entry(files.absolute(given))
-        if found is None:
-            images.append(Image(files.absolute(given), name, error="no such file"))
-        elif found.is_folder:
-            images += [
-                Image.listed(file, name.rstrip("/") + file.location.removeprefix(found.location))
-                for file in find_images(found.location)
-            ]
-        elif found.name.lower().endswith(_LIST_SUFFIXES):
-            images += label_lists.read_unlabelled(found.location, boxes)
+    named = ((os.fspath(given), files.entry(files.absolute(given))) for given in inputs)
+    parts = []
+    for are_folders, run in itertools.groupby(named, lambda one: bool(one[1] and one[1].is_folder)):
+        if are_folders:
+            parts += [_all_below(name) for name, _ in run]
         else:
-            images.append(Image.listed(found, name))
-    if not images:
+            parts.append(Catalogue.of(image for one in run for image in _of_file(*one, boxes)))
+    catalogue = parts[0] if len(parts) == 1 else Catalogue.joined(part.columns for part in parts)
+    if not catalogue:
         raise Error("No images were found: name image files, folders of them or a CSV of paths.")
-    if not any(image.stamp for image in images):
-        raise Error(f"{images[0].path} does not exist: check the path.")
-    return images
+    if not (catalogue.stamp != "").any():
+        raise Error(f"{catalogue.path[0]} does not exist: check the path.")
+    return catalogue
 
 
 def existing(location: Location) -> Entry:
@@ -71,61 +60,69 @@ def existing(location: Location) -> Entry:
     return found
 
 
-def _folders(root: str) -> list[Image]:
-    folders = subfolders(files.entries(root))
-    splits = {folder: SPLITS.get(folder.name.lower()) for folder in folders}
-    if "train" not in splits.values():
-        return _classes(root, root, "")
-    images = []
-    for folder, split in splits.items():
-        if split:
-            images += _classes(root, folder.location, split)
-        else:
-            log.warning("%s is not train, val or test, so it is not used", folder.location)
-    return images
+def _all_below(name: str) -> Catalogue:
+    survey = Survey(files.absolute(name), shown_as=name.rstrip("/") + "/")
+    return survey.catalogue(survey.below(survey.root))
 
 
-def _classes(root: str, parent: str, split: str) -> list[Image]:
-    entries = files.entries(parent)
-    if loose := sum(map(is_image, entries)):
-        log.warning("%d images in %s are in no class's folder, so they are not used", loose, parent)
-    return [
-        Image.listed(file, file.location[len(root) + 1 :], label=label, split=split)
-        for folder in subfolders(entries)
-        for label in [class_name(folder.name)]
-        for file in find_images(folder.location)
-    ]
+def _of_file(name: str, file: Entry | None, boxes: bool) -> Iterable[Image]:
+    if file is None:
+        return [Image(printable(files.absolute(name)), printable(name), error="no such file")]
+    if file.name.lower().endswith(label_lists.SUFFIXES):
+        return label_lists.read_unlabelled(file.location, boxes)
+    return [Image.listed(file, name)]
 
 
-def subfolders(entries: Iterable[Entry]) -> list[Entry]:
-    """Leaving out stores, which users keep beside their classes or groups."""
-    return [e for e in entries if e.is_folder and not files.entry(f"{e.location}/{METADATA}")]
+def _read_folder(root: Entry, boxes: bool) -> Catalogue:
+    if all(files.entry(f"{root.location}/{table}.txt") for table in _CUB_TABLES):
+        catalogue = Catalogue.of(_cub(root.location, boxes))
+    elif boxes:
+        raise Error(f"{root.location} has no boxes: list them in a CSV, as x, y, width and height.")
+    else:
+        classes = class_folders(root)
+        survey = Survey(root.location, parts=(folder.location for folder in classes))
+        catalogue = survey.catalogue(image for one in classes for image in _of_class(survey, one))
+    if not catalogue:
+        raise Error(
+            f"{root.location} has no labelled images: put each class in its own folder, or name "
+            "a CSV that gives each image's path and label."
+        )
+    return catalogue
 
 
-def _cub(root: str, boxes: bool) -> list[Image]:
+def _of_class(survey: Survey, folder: ClassFolder) -> Iterator[Image]:
+    image = None
+    for image in survey.below(folder.location, label=folder.label, split=folder.split):
+        yield image
+    if image is None:
+        log.warning("%s has no images, so it is not used", folder.location)
+
+
+def _cub(root: str, boxes: bool) -> Iterator[Image]:
     def table(name: str) -> dict[str, str]:
         lines = read_text(f"{root}/{name}.txt").splitlines()
         return dict(line.strip().split(maxsplit=1) for line in lines if line.strip())
 
-    find, images = label_lists.file_finder(), []
+    finder = Finder(root)
     try:
-        paths, classes, labels, training = map(table, _CUB_TABLES[:4])
+        paths, classes, labels, training = map(table, _CUB_TABLES)
         bounds = table("bounding_boxes") if boxes else {}
         for number, path in paths.items():
-            name, file = f"images/{path}", find(f"{root}/images/{path}")
-            missing = Image(f"{root}/{name}", name, error="no such file")
-            images.append(
-                dataclasses.replace(
-                    Image.listed(file, name) if file else missing,
-                    label=classes[labels[number]],
-                    split="train" if training[number] == "1" else "test",
-                    box=tuple(map(float, bounds[number].split())) if boxes else NO_BOX,
-                )
-            )
+            name, label = f"images/{path}", classes[labels[number]]
+            split = "train" if training[number] == "1" else "test"
+            x, y, width, height = map(float, bounds[number].split()) if boxes else NO_BOX
+            box = (x, y, width, height)
+            if len(found := finder.find(name)) == 1:
+                yield Image.listed(found[0], name, label=label, split=split, box=box)
+            else:
+                yield Image(f"{root}/{name}", name, label, split, box, error="no such file")
     except (KeyError, ValueError) as error:
         raise Error(f"CUB's tables in {root} disagree (at {error}): unpack them again.") from None
-    return images
 
 
-def _resplit(image: Image, renamed: dict[str, str]) -> Image:
-    return dataclasses.replace(image, split=renamed.get(image.split, image.split))
+def _settle_splits(splits: np.ndarray) -> None:
+    """Validation images are the test where there is no other, and training alone is no split."""
+    if (splits == "train").all():
+        splits[:] = ""
+    elif not (splits == "test").any():
+        splits[splits == "validation"] = "test"

@@ -8,7 +8,7 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -154,32 +154,53 @@ def entries(folder: str) -> list[Entry]:
     return list(each_entry(folder))
 
 
-def each_entry(folder: str) -> Iterator[Entry]:
+def each_entry(folder: str, *, folders_only: bool = False) -> Iterator[Entry]:
     """`entries`, one at a time, for a folder that may hold a million files."""
-    prefix = folder.removesuffix("/")
+    listing = _remote_listing if is_url(folder) else _local_listing
     with _explained(folder, "list"), suppress(FileNotFoundError, NotADirectoryError):
-        if is_url(folder):
-            listing = _remote(folder).ls(folder, detail=True)
-            listing.sort(key=lambda info: info["name"], reverse=True)
-            while listing:
-                info = listing.pop()
-                if _is_shown(name := info["name"].rpartition("/")[2]):
-                    yield _remote_entry(f"{prefix}/{name}", info)
-            return
-        names = sorted(filter(_is_shown, os.listdir(folder)), reverse=True)  # noqa: PTH208
-        while names:
-            if found := entry(f"{prefix}/{names.pop()}"):
-                yield found
+        yield from listing(folder, folders_only)
 
 
-def walk(folder: str, _above: tuple[str, ...] = ()) -> Iterator[Entry]:
-    """Every file below a folder, as `entries` sees them. Links are followed, but not in circles."""
+def walk(
+    folder: str, enter: Callable[[Entry], bool] = bool, _above: tuple[str, ...] = ()
+) -> Iterator[Entry]:
+    """Every file below a folder, as `entries` sees them, in the subfolders that it may ``enter``.
+
+    Links are followed, but not in circles.
+    """
     real = folder if is_url(folder) else os.path.realpath(folder)
     for found in each_entry(folder) if real not in _above else ():
-        if found.is_folder:
-            yield from walk(found.location, (*_above, real))
-        else:
+        if not found.is_folder:
             yield found
+        elif enter(found):
+            yield from walk(found.location, enter, (*_above, real))
+
+
+def _local_listing(folder: str, folders_only: bool) -> Iterator[Entry]:
+    with os.scandir(folder) as found:
+        names = [one.name for one in found if not folders_only or _leads_to_folder(one)]
+    names.sort(reverse=True)
+    prefix = folder.removesuffix("/")
+    while names:
+        if _is_shown(name := names.pop()) and (described := entry(f"{prefix}/{name}")):
+            yield described
+
+
+def _leads_to_folder(found: os.DirEntry) -> bool:
+    try:
+        return found.is_dir()
+    except OSError:  # such as a link to itself
+        return False
+
+
+def _remote_listing(folder: str, folders_only: bool) -> Iterator[Entry]:
+    listing = _remote(folder).ls(folder, detail=True)
+    listing = sorted(listing, key=lambda info: info["name"], reverse=True)
+    while listing:
+        info = listing.pop()
+        name = info["name"].rpartition("/")[2]
+        if _is_shown(name) and (info["type"] == "directory" or not folders_only):
+            yield _remote_entry(f"{folder}/{name}", info)
 
 
 def _is_shown(name: str) -> bool:

@@ -4,13 +4,13 @@ import dataclasses
 import hashlib
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fgvc_dask.errors import Error, OutOfMemory, UnreadableImage
+from fgvc_dask.errors import RAW_FILE, Error, OutOfMemory, UnreadableImage
 from fgvc_dask.storage import files, limits, pictures
 from fgvc_dask.storage.files import Entry
 from fgvc_dask.storage.pictures import Picture
@@ -18,7 +18,6 @@ from fgvc_dask.storage.pictures import Picture
 TEXT = np.dtypes.StringDType()
 NO_BOX = (math.nan,) * 4
 _DIGEST_PIXELS = 150_000  # enough to tell pictures apart, and quick to decode from a large JPEG
-_SIDECARS = (".aae", ".csv", ".json", ".md", ".mov", ".mp4", ".txt", ".xml", ".xmp", ".yaml")
 
 
 class Findings(NamedTuple):
@@ -50,12 +49,14 @@ class Image:
 
     @classmethod
     def listed(cls, file: Entry, name: str, **known: Any) -> "Image":
-        path, name = (printable(text) for text in (file.location, name))
+        path, name = printable(file.location), printable(name)
         error = ""
         if path != file.location:
             error = "its name is not valid Unicode, so rename it"
         elif not file.stamp:
             error = "it is a link to nothing"
+        elif file.name.lower().endswith(pictures.RAW_SUFFIXES):
+            error = RAW_FILE
         elif file.size > limits.MAX_BYTES:
             error = limits.FILE_TOO_LARGE
         elif not file.size and not files.is_url(path):  # or a pipe, which would never end
@@ -156,23 +157,10 @@ def _host(location: str) -> str:
     return "/".join(parts[:4]) if is_share else files.origin(location)
 
 
-def find_images(folder: str) -> Iterator[Entry]:
-    """The image files anywhere below a folder."""
-    return filter(is_image, files.walk(folder))
-
-
-def is_image(file: Entry) -> bool:
-    """Whether a file is an image by its suffix or, failing that, by its first bytes."""
-    name = file.name.lower()
-    if file.is_folder or name.endswith(_SIDECARS):
-        return False
-    if name.endswith(pictures.SUFFIXES):
-        return True
-    return file.size > 0 and pictures.looks_like_image(files.read(file.location, first=32))
-
-
 def printable(name: str) -> str:
     """A file's name with any bytes that are not UTF-8 spelt out."""
+    if name.isascii():
+        return name
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 

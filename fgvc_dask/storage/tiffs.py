@@ -9,7 +9,7 @@ import tifffile
 from PIL import ExifTags, Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
-from fgvc_dask.errors import UnreadableImage
+from fgvc_dask.errors import RAW_FILE, UnreadableImage
 from fgvc_dask.storage.depths import to_bytes
 from fgvc_dask.storage.limits import check_size
 
@@ -27,7 +27,7 @@ def read_tiff(data: bytes) -> Image.Image | None:
     with tifffile.TiffFile(io.BytesIO(data), _multifile=False) as tiff:
         page = tiff.pages.first
         if page.is_dng or data[8:10] == b"CR" or (page.is_reduced and page.subifds):
-            raise UnreadableImage("it is a camera's RAW file, so export it as JPEG or TIFF")
+            raise UnreadableImage(RAW_FILE)
         channels = _channel_pages(tiff)
         check_size(page.imagewidth * page.imagelength, page.nbytes * max(len(channels), 1))
         if channels:

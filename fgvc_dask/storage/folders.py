@@ -1,0 +1,121 @@
+"""Which files below a folder are a user's images."""
+
+import logging
+import os
+import posixpath
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fgvc_dask.storage import files, pictures
+from fgvc_dask.storage.catalogue import Catalogue
+from fgvc_dask.storage.files import Entry
+from fgvc_dask.storage.images import Image
+from fgvc_dask.storage.output_pictures import are_outputs
+
+_SIDECARS = (".aae", ".csv", ".json", ".md", ".mov", ".mp4", ".txt", ".xml", ".xmp", ".yaml")
+_OTHER_PICTURES = (
+    ".czi", ".dcm", ".eps", ".exr", ".fits", ".j2k", ".jp2", ".jxl", ".lif", ".nd2", ".psd", ".svg",
+    ".tga", ".xcf", *pictures.RAW_SUFFIXES,
+)  # fmt: skip
+log = logging.getLogger(__name__)
+
+
+class Survey:
+    """A search of a folder that the user named, which then says what it passed over.
+
+    ``parts`` are the folders in it whose images are kept apart, such as its classes.
+    """
+
+    def __init__(self, root: str, parts: Iterable[str] = (), shown_as: str = "") -> None:
+        self.root = root
+        self._prefix = shown_as
+        self._parts = {_real(part) for part in parts}
+        self._above = {folder for part in (_real(root), *self._parts) for folder in _upwards(part)}
+        self._unsupported, self._example = 0, ""
+
+    def below(self, folder: str, **known: Any) -> Iterator[Image]:
+        """The images at any depth in a folder, with what is ``known`` of them all."""
+        return self.among(files.walk(folder, enter=self._may_enter), **known)
+
+    def among(self, found: Iterable[Entry], **known: Any) -> Iterator[Image]:
+        start = len(self.root.removesuffix("/")) + 1
+        for file in found:
+            if is_image(file):
+                yield Image.listed(file, self._prefix + file.location[start:], **known)
+            elif not file.is_folder and file.name.lower().endswith(_OTHER_PICTURES):
+                self._unsupported += 1
+                self._example = self._example or file.location
+
+    def catalogue(self, images: Iterable[Image]) -> Catalogue:
+        """All that was found, without the pictures that this program made."""
+        catalogue = Catalogue.of(images)
+        if self._unsupported:
+            log.warning(
+                "Passed over %d pictures in RAW or other formats that cannot be read, such as %s",
+                self._unsupported,
+                self._example,
+            )
+        paths: Any = catalogue.path
+        if (ours := are_outputs(self.root, paths)).any():
+            catalogue.reorder(np.flatnonzero(~ours))
+        return catalogue
+
+    def _may_enter(self, folder: Entry) -> bool:
+        if folder.is_link:
+            target = _real(folder.location)
+            if target in self._above or not self._parts.isdisjoint(_upwards(target)):
+                _warn_of_link(folder)
+                return False
+        return not is_store(folder)
+
+
+def subfolders(parent: str) -> list[Entry]:
+    """Without stores, which users keep beside their classes, or links back to a folder above."""
+    above = set(_upwards(_real(parent)))
+    found = []
+    for folder in files.each_entry(parent, folders_only=True):
+        if folder.is_link and _real(folder.location) in above:
+            _warn_of_link(folder)
+        elif not is_store(folder):
+            found.append(folder)
+    return found
+
+
+def images_in(folder: str) -> Iterator[Entry]:
+    """The image files that lie directly in a folder."""
+    return filter(is_image, files.each_entry(folder))
+
+
+def is_image(file: Entry) -> bool:
+    """Whether a file is an image by its suffix or, failing that, by its first bytes."""
+    name = file.name.lower()
+    if file.is_folder:
+        return False
+    if name.endswith(pictures.SUFFIXES):
+        return True
+    if name.endswith(_SIDECARS + _OTHER_PICTURES) or not file.size:
+        return False
+    return pictures.looks_like_image(files.read(file.location, first=32))
+
+
+def is_store(folder: Entry) -> bool:
+    return files.entry(f"{folder.location}/zarr.json") is not None
+
+
+def _warn_of_link(link: Entry) -> None:
+    log.warning(
+        "%s is a link to images that are listed elsewhere, so it is not used", link.location
+    )
+
+
+def _real(location: str) -> str:
+    return location if files.is_url(location) else files.absolute(os.path.realpath(location))
+
+
+def _upwards(folder: str) -> Iterator[str]:
+    """A folder, and each one that holds it."""
+    yield folder
+    while (parent := posixpath.dirname(folder)) != folder:
+        yield (folder := parent)
