@@ -1,11 +1,14 @@
 """The options and the way of printing that commands share."""
 
 import json
+import os
 from typing import Annotated, Any
 
 import typer
 
+from fgvc_dask import _HOMES
 from fgvc_dask.cli.terminal import plain
+from fgvc_dask.pipelines.cluster.launcher import warm_up
 from fgvc_dask.pipelines.options import ClusterOptions, given
 
 
@@ -37,6 +40,13 @@ def cluster_options(
         "wait": wait,
     }
     return given(chosen)
+
+
+def warm_up_workers(job: str, where: ClusterOptions) -> None:
+    """Give local workers a head start on a job, such as ``train``, before it is imported here."""
+    elsewhere = "scheduler" in where or "scheduler_file" in where
+    if not elsewhere and ("workers" in where or "DASK_SCHEDULER_ADDRESS" not in os.environ):
+        warm_up(f"fgvc_dask.{_HOMES[job]}")
 
 
 def show(result: dict[str, Any], as_json: bool, text: str) -> None:

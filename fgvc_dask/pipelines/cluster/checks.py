@@ -1,6 +1,8 @@
 """Checks, in seconds and before any work, of what would otherwise fail late."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from distributed import Client
 
@@ -12,8 +14,24 @@ from fgvc_dask.storage.lease import check_lease
 from fgvc_dask.storage.stages import Stage
 
 
-def check_cluster(client: Client, wait: float) -> None:
-    """There are workers, and they and the scheduler run this version of the package."""
+@contextmanager
+def staffed(client: Client, wait: float) -> Iterator[None]:
+    """Wait for a worker. An adaptive cluster starts one only for a task, and keeps it only for as
+    long as a result is wanted, so one is held until the run ends."""
+    demand = client.submit(int, pure=False)
+    try:
+        deadline = time.monotonic() + wait
+        while not client.nthreads():
+            if time.monotonic() >= deadline:
+                raise no_workers(wait)
+            time.sleep(0.05)
+        yield
+    finally:
+        demand.release()
+
+
+def check_versions(client: Client) -> None:
+    """The workers and the scheduler run this version of the package."""
 
     def installed() -> str | None:  # nested, so it is sent by value and runs without the package
         try:
@@ -22,10 +40,6 @@ def check_cluster(client: Client, wait: float) -> None:
             return None
         return getattr(fgvc_dask, "__version__", None)
 
-    try:
-        client.wait_for_workers(1, timeout=wait)
-    except TimeoutError:
-        raise no_workers(wait) from None
     versions = {f"The worker at {worker}": v for worker, v in client.run(installed).items()}
     versions["The scheduler"] = client.run_on_scheduler(installed)
     for who, version in versions.items():

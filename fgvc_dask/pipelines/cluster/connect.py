@@ -14,16 +14,16 @@ from distributed import Client, LocalCluster, default_client
 from distributed.system import MEMORY_LIMIT
 
 from fgvc_dask.errors import Error
+from fgvc_dask.pipelines.cluster.launcher import WORKER_ENVIRONMENT, environment_with, start_method
 from fgvc_dask.pipelines.options import ClusterOptions
 
 _CONNECT_SECONDS = 10
 _BYTES_PER_WORKER = 2 * 1024**3
 _LEAVE_CTRL_C_TO_THE_CLIENT = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 _LOCAL_CONFIG = {
-    # Dask's own setting has glibc return every array's memory to the system at once, and
-    # faulting it in again for the next image takes longer than the arithmetic.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+    "distributed.nanny.pre-spawn-environ": WORKER_ENVIRONMENT,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
 }
 
@@ -81,15 +81,17 @@ def _local(workers: int) -> Iterator[Client]:
     if workers < 1:
         raise Error(f"There must be at least one worker, not {workers}.")
     with (
-        _process_left_as_it_was(),
+        _main_module_hidden(),
+        environment_with({}),  # to undo what Dask exports for its workers
         dask.config.set(_LOCAL_CONFIG),
+        dask.config.set({"distributed.worker.multiprocessing-method": start_method()}),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
             memory_limit=0,  # an equal share would kill the one worker that fits a classifier
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
-            worker_dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
             preload=[_LEAVE_CTRL_C_TO_THE_CLIENT],
             silence_logs=logging.CRITICAL,
         ) as cluster,
@@ -99,17 +101,14 @@ def _local(workers: int) -> Iterator[Client]:
 
 
 @contextmanager
-def _process_left_as_it_was() -> Iterator[None]:
-    """Keep new workers from running the user's script again, and undo what Dask exports for them.
+def _main_module_hidden() -> Iterator[None]:
+    """Keep new workers from running the user's script again.
 
     multiprocessing imports the main module in each child, unless its spec names it ``__main__``.
     """
-    main, environment = sys.modules["__main__"], dict(os.environ)
+    main = sys.modules["__main__"]
     spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
     try:
         yield
     finally:
         main.__spec__ = spec
-        for name in os.environ.keys() - environment.keys():
-            del os.environ[name]
-        os.environ.update(environment)

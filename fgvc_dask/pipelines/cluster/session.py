@@ -13,7 +13,7 @@ from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError
 
 from fgvc_dask.errors import Error
-from fgvc_dask.pipelines.cluster.checks import check_cluster, no_workers
+from fgvc_dask.pipelines.cluster.checks import check_versions, no_workers, staffed
 from fgvc_dask.pipelines.cluster.connect import connect
 from fgvc_dask.pipelines.cluster.tasks import Call
 from fgvc_dask.pipelines.options import WAIT_SECONDS, ClusterOptions, given
@@ -77,14 +77,14 @@ class Cluster:
                 future.release()
 
     def _next(self, finished: queue.SimpleQueue) -> Any:
-        staffed = time.monotonic()
+        last_seen = time.monotonic()
         while not self._closed and self.client.status == "running":
             try:
                 return finished.get(timeout=1)
             except queue.Empty:
                 if self.client.nthreads():
-                    staffed = time.monotonic()
-                elif time.monotonic() - staffed > self._wait:
+                    last_seen = time.monotonic()
+                elif time.monotonic() - last_seen > self._wait:
                     raise no_workers(self._wait) from None
         raise concurrent.futures.CancelledError
 
@@ -96,8 +96,9 @@ def open_cluster(options: ClusterOptions) -> Iterator[Cluster]:
     with connect(options) as client, single_threaded():
         cluster = Cluster(client, wait)
         try:
-            check_cluster(client, wait)
-            yield cluster
+            with staffed(client, wait):
+                check_versions(client)
+                yield cluster
         except Exception as error:
             if isinstance(error, _LOST) or client.status != "running":
                 raise Error(
