@@ -17,7 +17,9 @@ services:
     command: dask scheduler --port 8786 --dashboard-address 127.0.0.1:8787
   worker:
     <<: *node
-    command: dask worker --nworkers 1 --nthreads 1 --dashboard-address 127.0.0.1:0
+    # Untold, Dask would allow one thread only its share of the container's memory.
+    command: dask worker --nworkers 1 --nthreads 1 --memory-limit 4GiB --dashboard-address 127.0.0.1:0
+    mem_limit: 4g
     depends_on: [scheduler]
     restart: unless-stopped
   client:

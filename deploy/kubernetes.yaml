@@ -46,7 +46,8 @@ items:
           containers:
             - <<: *container
               name: worker
-              command: [dask, worker, --nthreads=1, "--dashboard-address=127.0.0.1:0"]
+              # Untold, Dask would allow one thread only its share of the container's memory.
+              command: [dask, worker, --nthreads=1, --memory-limit=4GiB, "--dashboard-address=127.0.0.1:0"]
 
   - apiVersion: batch/v1
     kind: Job

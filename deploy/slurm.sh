@@ -13,8 +13,8 @@ private="$SLURM_SUBMIT_DIR/.fgvc-dask-$SLURM_JOB_ID"  # on the disk that the nod
 fgvc-dask certificates "$private" >/dev/null
 trap 'kill $(jobs -p); rm -r "$private"' EXIT
 export DASK_CONFIG="$private/dask.yaml"
-export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_=268435456
-export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_MMAP_THRESHOLD_=33554432
+export MALLOC_TRIM_THRESHOLD_=268435456 MALLOC_MMAP_THRESHOLD_=33554432  # keep freed memory
+memory="$((${SLURM_MEM_PER_CPU:-4096} * ${SLURM_CPUS_PER_TASK:-1}))MiB"
 where=(--scheduler-file "$private/scheduler.json")
 log="slurm-$SLURM_JOB_ID.dask.log"
 
@@ -23,6 +23,6 @@ until [ -s "$private/scheduler.json" ]; do
     kill -0 $!
     sleep 1
 done
-srun --overlap dask worker "${where[@]}" --nthreads 1 --memory-limit "${SLURM_MEM_PER_CPU:-4096}MiB" \
+srun --overlap dask worker "${where[@]}" --nthreads 1 --memory-limit "$memory" \
     --dashboard-address 127.0.0.1:0 &>>"$log" &
 fgvc-dask "$@" "${where[@]}" --wait 300

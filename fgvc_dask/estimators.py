@@ -4,6 +4,8 @@
 each image. A plain matrix is taken as images of one descriptor each.
 """
 
+import functools
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -25,10 +27,13 @@ class _OnDescriptors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """All the descriptors, and how many each image has, unless ``X`` is a plain matrix."""
         if not fitting:
             check_is_fitted(self)
-        sizes = None
-        if isinstance(X, list | tuple | np.ndarray) and np.ndim(next(iter(X), 0)) == 2:
-            X, sizes = np.concatenate(X), np.array([len(image) for image in X])
-        return validate_data(self, X, reset=fitting), sizes
+        if not _are_images(X):
+            return validate_data(self, X, reset=fitting), None
+        sizes = np.array([0 if _is_empty(image) else len(image) for image in X])
+        described = [image for image in X if not _is_empty(image)]
+        none = np.empty((0, getattr(self, "n_features_in_", 1)), np.float32)
+        stacked = np.concatenate(described or [none])
+        return validate_data(self, stacked, reset=fitting, ensure_min_samples=int(fitting)), sizes
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -37,7 +42,26 @@ class _OnDescriptors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return tags
 
 
-class CCA(_OnDescriptors):
+class _Projection(_OnDescriptors):
+    """Gives a matrix for each image, and no data frame holds those, whatever `set_output` says."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)  # which wraps these methods, to make data frames
+        for name in ("transform", "fit_transform"):
+            if name in vars(cls):
+                setattr(cls, name, _unwrapped_for_images(vars(cls)[name]))
+
+
+def _unwrapped_for_images(wrapped: Any) -> Callable:
+    @functools.wraps(wrapped)
+    def method(self: Any, X: Any, *more: Any, **options: Any) -> Any:
+        chosen = wrapped.__wrapped__ if _are_images(X) else wrapped
+        return chosen(self, X, *more, **options)
+
+    return method
+
+
+class CCA(_Projection):
     """Project descriptors on the directions that correlate most with their images' classes.
 
     Args:
@@ -76,6 +100,9 @@ class CCA(_OnDescriptors):
         """The descriptors' canonical scores, in the form that ``X`` has. ``y`` is not used."""
         x, sizes = self._stack(X, fitting=False)
         return _unstack(self._projection.scores(x), sizes)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Rows:
+        return self.fit(X, y).transform(X)
 
     def _labels(self, y: Any, x: np.ndarray, sizes: np.ndarray | None) -> np.ndarray:
         """Each descriptor's class number."""
@@ -185,6 +212,19 @@ class BagOfWords(_Encoder):
     def __init__(self, n_components: int = 256, *, random_state: Any = 0) -> None:
         self.n_components = n_components
         self.random_state = random_state
+
+
+def _are_images(X: Any) -> bool:
+    """Whether ``X`` has a matrix for each image, as a list, a pandas Series or an array may."""
+    if isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1:
+        first = next((image for image in X if not _is_empty(image)), None)
+        return len(X) > 0 and (first is None or np.ndim(first) == 2)
+    return isinstance(X, np.ndarray) and X.ndim == 3
+
+
+def _is_empty(image: Any) -> bool:
+    """OpenCV gives None for an image in which it finds nothing to describe."""
+    return image is None or np.size(image) == 0
 
 
 def _as_labels(y: Any) -> np.ndarray:

@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -38,3 +40,23 @@ def test_an_image_without_descriptors_is_a_row_of_zeros(rng):
     x, _ = images(rng, 1)
     vectors = fd.FisherVector(2).fit(x).transform([x[0], np.empty((0, 12))])
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), [1, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("empty", [np.empty((0, 12)), np.empty(0), [], None], ids=range(4))
+def test_an_empty_image_alone_or_first(rng, empty):
+    x, y = images(rng, 1)
+    pipeline = make_pipeline(fd.PCCA(2), fd.FisherVector(2)).fit([empty, *x[1:]], y)
+    np.testing.assert_array_equal(pipeline.transform([empty]), np.zeros((1, 8)))
+    np.testing.assert_allclose(pipeline.transform([empty, x[1]])[1:], pipeline.transform(x[1:2]))
+
+
+@pytest.mark.parametrize("projection", [fd.CCA(2), fd.PCCA(2)])
+def test_pandas_in_and_out(rng, projection):
+    x, y = images(rng, 1)
+    expected = make_pipeline(clone(projection), fd.BagOfWords(4)).fit_transform(x, y)
+    series = pd.Series(x, index=range(100, 145))
+    pipeline = make_pipeline(clone(projection), fd.BagOfWords(4)).set_output(transform="pandas")
+    for found in (pipeline.fit_transform(series, pd.Series(y)), pipeline.transform(series)):
+        assert list(found.columns) == [f"bagofwords{word}" for word in range(4)]
+        np.testing.assert_allclose(found, expected)
+    assert isinstance(pipeline[0].transform(x[0]), pd.DataFrame)

@@ -29,6 +29,21 @@ def test_a_file_changes_only_what_it_names(tmp_path, saved):
         (b'base = "papr"', "no recipe papr: choose deep, default, paper"),
         (b'base = "paper"\n[[channels]]\nname = "a"\ndescriptor = "b"', "not one of sift"),
         (b'base = "paper"\n[[channels]]\nname = "../a"\ndescriptor = "sift"', "channels.0.name"),
+        (
+            b'base = "paper"\n[[channels]]\nname = "My channel"\ndescriptor = "sift"',
+            r"name takes only lower-case letters, .* not 'My channel'\.$",
+        ),
+        (b'base = "paper"\n[channels]\nname = "a"', r"channels: it takes a list"),
+        (b"[descriptors.sift]\nstep = 6", 'channels is missing .or start with base = "default"'),
+        (b'[descriptors.sift]\nkind = "sift"\nbase = "paper"', "above the first"),
+        (b'base = "paper"\nstep = 6', "step is not a setting here .it belongs in another"),
+        (TEXT.replace("6", "-1").encode(), r"valid: descriptors\.sift\.step: "),
+        (TEXT.replace('"paper"', "paper").encode(), "`base = paper`; put text in quotes"),
+        (TEXT.replace("step = 6", "mirror = True").encode(), "line 4.* lower case"),
+        (TEXT.replace("step = 6", "blur = 0,5").encode(), "numbers like 0.5"),
+        (TEXT.replace(" = 6", "\xa0= 6").encode(), "retype its spaces"),
+        (TEXT.replace(" = 6", ": 6").encode(), "write name = value"),
+        (rb'model = "C:\Users\me"', "Windows path in single quotes"),
     ],
 )
 def test_a_mistake_is_named_before_any_work(tmp_path, saved, message):

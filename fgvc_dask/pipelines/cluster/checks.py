@@ -57,7 +57,8 @@ def no_workers(wait: float) -> Error:
 
 def check_access(client: Client, images: Sequence[Image], stages: Sequence[Stage]) -> None:
     """Every worker sees the images, and the store that each of these stages is in."""
-    present = [image for image in images if image.stamp and not image.error]
+    spread = images[:: len(images) // 1000 + 1]
+    present = [image for image in spread if image.stamp and not image.error]
     sample = present[:: len(present) // 3 + 1]
     for worker, problem in client.run(_problem, sample, stages).items():
         if problem:

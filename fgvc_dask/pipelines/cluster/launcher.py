@@ -38,10 +38,10 @@ def warm_up(*modules: str) -> None:
 
     forkserver.set_forkserver_preload([*_DASK_IMPORTS, *modules])
     same_modules = {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    same_hashes = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "6640")}  # as Dask sets it
+    defaults = WORKER_ENVIRONMENT | {"PYTHONHASHSEED": "6640"}  # the seed that Dask gives workers
     on_ctrl_c = signal.signal(signal.SIGINT, signal.SIG_IGN)  # which the server inherits
     try:
-        with environment_with(WORKER_ENVIRONMENT | same_modules | same_hashes):
+        with environment_with(defaults | dict(os.environ) | same_modules):
             forkserver.ensure_running()
     except OSError:  # such as a temporary folder whose path is too long for a socket
         return
