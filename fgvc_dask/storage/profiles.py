@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-_ROUNDING = 2  # levels by which the many makers' sRGB profiles differ from one another
+_ROUNDING = 4  # levels by which the many makers' sRGB profiles differ from one another
 
 
 def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:

@@ -64,7 +64,11 @@ def test_dasks_own_setting_relative_paths_and_a_late_worker(servers, scenes, seg
 def test_a_cluster_with_no_workers_is_not_waited_for_unless_it_adapts():
     with (
         LocalCluster(
-            0, processes=False, host="tcp://127.0.0.1", dashboard_address="127.0.0.1:0"
+            n_workers=0,
+            processes=False,
+            host="127.0.0.1",
+            protocol="tcp://",
+            dashboard_address="127.0.0.1:0",
         ) as local,
         Client(local, set_as_default=False) as client,
     ):
