@@ -6,83 +6,176 @@ flattens the large ones.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
 from fgvc_dask.methods.metrics import balancing_weights
 
-_MAX_WEIGHT = 100.0
 _TAPER_SPREAD = 0.1  # of the prior that holds it near 0
+_TEMPERATURE_SPREAD = 30.0  # likewise, for logits whose own spread is 1
+_SHARE_SPREAD = 1.0  # of the prior on each channel's weight, over their mean
+_SMALLEST_SHARE = 0.03  # of the weights' sum: a channel with less is not worth working out
+_NEWTON_STEPS = 30
+_CONVERGED = 1e-4  # a gain in log-likelihood, for each image
 
 
 @dataclass(frozen=True)
 class Fusion:
-    weights: np.ndarray  #: (channels,)
+    weights: np.ndarray  #: (channels,) exactly 0 for a channel that does not help
     taper: float = 0.0  #: a summed logit ``z``, less its mean, becomes ``asinh(taper·z) / taper``
 
     @classmethod
     def fit(cls, logits: np.ndarray, labels: np.ndarray, *, equal: bool) -> "Fusion":
-        """From validation images' logits (channels, n, classes). ``equal`` is the paper's product.
-
-        Where the images are few, the weights stay near equal.
-        """
-        from scipy.optimize import minimize  # slow to import, and needless to predict
-
-        centre = np.array([1 / len(logits)])
-        weights = _fit(logits.sum(axis=0)[None], labels, centre, 3 * centre)[0].repeat(len(logits))
-        if not equal:
-            weights = _fit(logits, labels, weights, weights + 1e-6)[0]
-        summed, wanted = np.tensordot(weights, logits, 1), _targets(labels, logits.shape[2])
-
-        def loss(tried: np.ndarray) -> float:
-            scale, taper = tried
-            log_p = log_softmax(_tapered(scale * summed, taper), axis=1)
-            return ((scale - 1) ** 2 + (taper / _TAPER_SPREAD) ** 2) / 2 - np.vdot(wanted, log_p)
-
-        scale, taper = minimize(loss, [1, _TAPER_SPREAD], bounds=[(0.1, 10), (0, 1)]).x
-        return cls(scale * weights, float(taper))
+        """From held-out images' logits (channels, n, classes). ``equal`` is the paper's product."""
+        logits = _centred(logits.astype(np.float32, copy=False))
+        targets = _Targets.of(labels, logits.shape[2])
+        weights = np.zeros(len(logits)) if equal else _learned_weights(logits, targets)
+        if not weights.any():
+            weights += max(_calibrate(logits.sum(axis=0), targets).weights[0], 1e-3)
+        scale, taper = _fit_taper(_summed(weights, logits), targets)
+        return cls(scale * weights, taper)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """(n, classes), from the channels' logits (channels, n, classes)."""
-        summed = np.tensordot(self.weights, logits, 1)
-        return softmax(_tapered(summed, self.taper), axis=1).astype(np.float32)
+        centred = _centred(np.tensordot(self.weights, logits, 1))
+        return _softmax(_tapered(centred, self.taper))[0].astype(np.float32)
 
 
 def calibrated_loss(logits: np.ndarray, labels: np.ndarray) -> float:
     """The cross-entropy of one channel's logits (n, classes) at their best temperature."""
-    return _fit(logits[None], labels, np.ones(1), np.array([_MAX_WEIGHT]))[1]
+    centred = _centred(logits.astype(np.float32, copy=False))
+    return _calibrate(centred, _Targets.of(labels, logits.shape[1])).loss
 
 
-def _tapered(logits: np.ndarray, taper: float) -> np.ndarray:
-    centred = logits - logits.mean(axis=1, keepdims=True)
+class _Targets(NamedTuple):
+    counts: np.ndarray  #: (n, 1) weights that even out the classes
+    wanted: np.ndarray  #: (n, classes) each image's true probabilities, times its weight
+
+    @classmethod
+    def of(cls, labels: np.ndarray, n_classes: int) -> "_Targets":
+        n = len(labels)
+        # As in Platt's scaling, n right answers justify a confidence of only (n + 1) / (n + 2).
+        truth = np.full((n, n_classes), 1 / (n + 2) / (n_classes - 1), np.float32)
+        truth[np.arange(n), labels] = (n + 1) / (n + 2)
+        counts = balancing_weights(labels).astype(np.float32)[:, None]
+        return cls(counts, counts * truth)
+
+    def judge(self, logits: np.ndarray) -> tuple[float, np.ndarray]:
+        """The cross-entropy of these logits, and their probabilities."""
+        probabilities, log_probabilities = _softmax(logits)
+        return -float((self.wanted * log_probabilities).sum(dtype=float)), probabilities
+
+
+class _Fitted(NamedTuple):
+    weights: np.ndarray
+    loss: float  #: with the prior's
+
+
+def _learned_weights(logits: np.ndarray, targets: _Targets) -> np.ndarray:
+    """Where the images are few, each channel counts about as much as it deserves to alone.
+
+    Each channel is first calibrated, which puts all kinds of classifier on one scale, and
+    silences a channel that knows nothing. The prior then favours equal shares of those.
+    """
+    temperatures = np.array([_calibrate(channel, targets).weights[0] for channel in logits])
+    calibrated = logits * temperatures.astype(np.float32)[:, None, None]
+    common = _calibrate(calibrated.sum(axis=0), targets).weights[0]
+    if not common:
+        return np.zeros(len(logits))
+    shares = np.full(len(logits), common)
+    shares = _most_probable(calibrated, targets, shares, _SHARE_SPREAD * common).weights
+    influence = shares * calibrated.std(axis=(1, 2))
+    helps = influence >= _SMALLEST_SHARE * influence.sum()
+    return np.where(helps, shares * temperatures, 0)
+
+
+def _calibrate(logits: np.ndarray, targets: _Targets) -> _Fitted:
+    """The best weight for one channel's centred logits (n, classes), whatever their scale."""
+    spread = float(logits.std()) + 1e-20
+    fitted = _most_probable(logits[None] / spread, targets, np.ones(1), _TEMPERATURE_SPREAD)
+    return _Fitted(fitted.weights / spread, fitted.loss)
+
+
+def _most_probable(
+    logits: np.ndarray, targets: _Targets, centre: np.ndarray, spread: float
+) -> _Fitted:
+    """The best weights of 0 or more under a Gaussian prior, by Newton's method."""
+    from scipy.optimize import nnls  # slow to import, and needless to predict
+
+    def judge(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, probabilities = targets.judge(_summed(weights, logits))
+        return loss + np.square((weights - centre) / spread).sum() / 2, probabilities
+
+    enough = _CONVERGED * logits.shape[1]
+    weights = centre.astype(float)
+    loss, probabilities = judge(weights)
+    for _ in range(_NEWTON_STEPS):
+        gradient, curvature = _derivatives(logits, targets, probabilities)
+        gradient += (weights - centre) / spread**2
+        curvature += np.eye(len(weights)) * (1 / spread**2 + 1e-6 * curvature.trace())
+        root = np.linalg.cholesky(curvature)
+        goal, _ = nnls(root.T, root.T @ weights - np.linalg.solve(root, gradient))
+        promised = gradient @ (weights - goal)
+        goal_loss, probabilities = judge(goal)
+        while promised > enough and goal_loss > loss:
+            goal, promised = (weights + goal) / 2, promised / 2
+            goal_loss, probabilities = judge(goal)
+        weights, loss = goal, goal_loss
+        if promised <= enough:
+            break
+    return _Fitted(weights, loss)
+
+
+def _derivatives(
+    logits: np.ndarray, targets: _Targets, probabilities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cross-entropy's gradient and Hessian by the channels' weights."""
+    counted = targets.counts * probabilities
+    gradient = np.tensordot(logits, counted - targets.wanted, 2)
+    deviations = logits - np.einsum("cnk,nk->cn", logits, probabilities)[..., None]
+    deviations *= np.sqrt(counted)
+    flat = deviations.reshape(len(logits), -1)
+    return gradient.astype(float), (flat @ flat.T).astype(float)
+
+
+def _fit_taper(summed: np.ndarray, targets: _Targets) -> tuple[float, float]:
+    """A factor for the fused logits, and their taper."""
+    from scipy.optimize import minimize
+
+    def objective(tried: np.ndarray) -> tuple[float, np.ndarray]:
+        scale, taper = map(float, tried)
+        scaled = scale * summed
+        tapered = _tapered(scaled, taper)
+        loss, probabilities = targets.judge(tapered)
+        errors = targets.counts * probabilities - targets.wanted
+        unbent = scaled / np.sqrt(1 + np.square(taper * scaled))
+        by_scale = np.vdot(errors, unbent) / scale + scale - 1
+        by_taper = np.vdot(errors, unbent - tapered) / taper + taper / _TAPER_SPREAD**2
+        prior = ((scale - 1) ** 2 + (taper / _TAPER_SPREAD) ** 2) / 2
+        return (loss + prior) / len(summed), np.array([by_scale, by_taper]) / len(summed)
+
+    bounds = [(0.1, 10), (1e-3, 1)]
+    start = [1, _TAPER_SPREAD]
+    scale, taper = minimize(objective, start, jac=True, bounds=bounds, tol=_CONVERGED / 10).x
+    return float(scale), float(taper)
+
+
+def _summed(weights: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    return np.tensordot(weights.astype(np.float32), logits, 1)
+
+
+def _centred(logits: np.ndarray) -> np.ndarray:
+    return logits - logits.mean(axis=-1, keepdims=True)
+
+
+def _tapered(centred: np.ndarray, taper: float) -> np.ndarray:
     return np.arcsinh(taper * centred) / taper if taper else centred
 
 
-def _targets(labels: np.ndarray, n_classes: int) -> np.ndarray:
-    """(n, classes): each image's true probabilities, times a weight that evens out the classes."""
-    n = len(labels)
-    # As in Platt's scaling, n right answers justify a confidence of only (n + 1) / (n + 2).
-    targets = np.full((n, n_classes), 1 / (n + 2) / (n_classes - 1))
-    targets[np.arange(n), labels] = (n + 1) / (n + 2)
-    return balancing_weights(labels)[:, None] * targets
-
-
-def _fit(
-    logits: np.ndarray, labels: np.ndarray, centre: np.ndarray, spread: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """The most probable weights under a Gaussian prior, and their loss."""
-    from scipy.optimize import minimize
-
-    logits, wanted = logits.astype(np.float64), _targets(labels, logits.shape[2])
-    counted = wanted.sum(axis=1, keepdims=True)
-
-    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = log_softmax(np.tensordot(weights, logits, 1), axis=1)
-        off_centre = (weights - centre) / spread
-        gradient = np.tensordot(logits, counted * np.exp(log_p) - wanted, 2)
-        loss = off_centre @ off_centre / 2 - np.vdot(wanted, log_p)
-        return loss, gradient + off_centre / spread
-
-    result = minimize(objective, centre, jac=True, bounds=[(1e-3, _MAX_WEIGHT)] * len(centre))
-    return result.x, float(result.fun)
+def _softmax(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's probabilities, and their logarithms."""
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    powers = np.exp(np.maximum(shifted, -60))  # subnormal numbers would slow what follows
+    totals = powers.sum(axis=1, keepdims=True)
+    return powers / totals, shifted - np.log(totals)
