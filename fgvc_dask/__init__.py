@@ -10,6 +10,9 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "train": "pipelines.classification.train",
+    "update": "pipelines.classification.update",
+    "export": "pipelines.export",
+    "evaluate": "pipelines.classification.evaluate",
     "predict": "pipelines.classification.predict",
     "encode": "pipelines.classification.encode",
     "coseg": "pipelines.cosegmentation.coseg",

@@ -17,7 +17,7 @@ from fgvc_dask.cli.options import (
     cluster_options,
     show,
 )
-from fgvc_dask.cli.summaries import describe
+from fgvc_dask.cli.summaries import summary_text
 
 
 def _folder(text: str) -> Any:
@@ -56,4 +56,4 @@ def coseg(
         overwrite=overwrite,
         **where,
     ).metrics
-    show({"store": store, **summary}, as_json, describe("cosegmentation", summary))
+    show({"store": store, **summary}, as_json, summary_text("cosegmentation", summary))

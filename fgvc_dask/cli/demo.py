@@ -15,7 +15,7 @@ from fgvc_dask.cli.options import (
     cluster_options,
     show,
 )
-from fgvc_dask.cli.summaries import describe
+from fgvc_dask.cli.summaries import summary_text
 
 _MARKER = ".fgvc-dask-demo"
 
@@ -52,5 +52,5 @@ def demo(
     for result in (trained, cut):
         job, report = result.store.attributes["job"], fd.report(result.store.location)
         results[job] = {"store": result.store.location, "report": report, **result.metrics}
-        paragraphs.append(f"{job.title()}\n{describe(job, result.metrics)}\nOpen {report}")
+        paragraphs.append(f"{job.title()}\n{summary_text(job, result.metrics)}\nOpen {report}")
     show(results, as_json, "\n\n".join(paragraphs))

@@ -1,21 +1,24 @@
 """The ``fgvc-dask`` program."""
 
-import logging
 import sys
 from typing import Annotated
 
 import typer
 
 from fgvc_dask import __version__
-from fgvc_dask.cli import certificates, classify, coseg, demo, inspect
+from fgvc_dask.cli import apply, certificates, coseg, demo, export, inspect, train
+from fgvc_dask.cli.terminal import plain, prepare_terminal
 from fgvc_dask.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
     demo.demo,
-    classify.train,
-    classify.predict,
-    classify.encode,
+    train.train,
+    train.update,
+    apply.predict,
+    apply.evaluate,
+    apply.encode,
+    export.export,
     coseg.coseg,
     inspect.report,
     inspect.info,
@@ -41,11 +44,8 @@ def _program(
 
 
 def main() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("Warning: %(message)s"))
-    logging.getLogger("fgvc_dask").addHandler(handler)
-    logging.getLogger("distributed.client").disabled = True  # its failures are put as sentences
+    prepare_terminal()
     try:
         app(prog_name="fgvc-dask")
     except Error as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {plain(str(error))}")

@@ -17,7 +17,22 @@ def _where(text: str, **settings: Any) -> Any:
 
 
 StorePath = Annotated[str, typer.Argument(metavar="STORE", help="The Zarr store: a path or URL.")]
-Recipe = Annotated[str, typer.Option(metavar="R", help="paper, default, deep or a TOML file.")]
+ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A store, or a file from export.")]
+Dataset = Annotated[
+    str, typer.Argument(metavar="DATASET", help="Class folders, train/test folders or a CSV.")
+]
+Recipe = Annotated[
+    str, typer.Option(metavar="R", help="default, deep, paper, hybrid (to train) or a TOML file.")
+]
+Network = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Another network: a hub name, or a folder.")
+]
+NetworkPlace = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Where to fetch or find the model's network.")
+]
+Replace = Annotated[
+    bool, typer.Option("--overwrite", help="Replace files that are not this command's own output.")
+]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a finished store, reusing what is still valid.")
 ]

@@ -1,15 +1,40 @@
 """A run's summary, in words."""
 
+from collections.abc import Sequence
 from typing import Any
 
-_SCORED = {"test": "test images", "holdout": "held-out images"}
+_SCORED = {"test": "test images", "holdout": "images, each held out in turn", "all": "images"}
+_LISTED = 20
 
 
-def describe(job: str, summary: dict[str, Any]) -> str:
+def summary_text(job: str, summary: dict[str, Any]) -> str:
     left_out = f", {summary['left_out']:,} left out" if summary["left_out"] else ""
     lines = [f"{summary['images']:,} images{left_out}"]
     words = {"classification": _classes, "cosegmentation": _masks, "encoding": _vectors}[job]
     return "\n".join(lines + words(summary))
+
+
+def evaluation_text(summary: dict[str, Any]) -> str:
+    lines = [_accuracy(summary), "Classes, the worst first:"]
+    classes = list(summary["classes"].items())
+    lines += [f"  {name}: {c['accuracy']:.1%} of {c['images']:,}" for name, c in classes[:_LISTED]]
+    if len(classes) > _LISTED:
+        lines.append(f"  and {len(classes) - _LISTED:,} more, which --json lists")
+    if summary["confusions"]:
+        lines.append("The commonest confusions:")
+    lines += [
+        "  {label} taken for {predicted}: {images:,}".format(**c) for c in summary["confusions"]
+    ]
+    return "\n".join(lines)
+
+
+def table_text(columns: Sequence[str], rows: Sequence[Sequence], output: str | None) -> str:
+    """The rows as CSV, unless they were written to a file."""
+    from fgvc_dask.storage.spreadsheets import to_csv
+
+    if output is not None:
+        return f"Wrote {len(rows):,} rows to {output}"
+    return to_csv(columns, rows, line_end="\n").removesuffix("\n")
 
 
 def _masks(summary: dict[str, Any]) -> list[str]:
@@ -29,14 +54,23 @@ def _vectors(summary: dict[str, Any]) -> list[str]:
 
 def _classes(summary: dict[str, Any]) -> list[str]:
     lines = [f"{summary['classes']:,} classes"]
+    if "changes" in summary:
+        changes = [f"{n:,} {kind.replace('_', ' ')}" for kind, n in summary["changes"].items() if n]
+        lines.append(f"Changes: {', '.join(changes) or 'none'}")
     if summary["accuracy"] is None:
-        return [*lines, "No accuracy: no class has an image to spare for scoring."]
+        return [*lines, "No accuracy: no class has a distinct image to spare for scoring."]
+    lines.append(_accuracy(summary))
+    lines += [f"  {name}: {alone['accuracy']:.1%}" for name, alone in summary["channels"].items()]
+    if summary["interval"][0] <= 1 / summary["classes"]:
+        lines.append("That cannot be told from chance.")
+    if leaks := summary["test_images_also_trained_on"]:
+        lines.append(f"{leaks:,} test images are copies of training images, or share their group.")
+    return lines
+
+
+def _accuracy(summary: dict[str, Any]) -> str:
     low, high = summary["interval"]
-    lines.append(
+    return (
         f"Mean per-class accuracy on {summary['scored']:,} {_SCORED[summary['scored_on']]}: "
         f"{summary['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})"
     )
-    lines += [f"  {name}: {alone['accuracy']:.1%}" for name, alone in summary["channels"].items()]
-    if repeats := summary["test_images_also_trained_on"]:
-        lines.append(f"{repeats:,} test images are identical to training images.")
-    return lines

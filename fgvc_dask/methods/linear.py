@@ -1,58 +1,33 @@
-"""Linear classifiers, on vectors in memory or on any sum of blocks of them.
+"""What the linear classifiers share: their parameters, and their fit by gradients.
 
-Both minimise ``Σ wᵢ·lossᵢ + penalty·|W|²/2``. For multinomial logistic regression ``penalty`` is
-scikit-learn's ``1 / C``, and for ridge regression on one-hot labels it is ``alpha``.
-Parameters are one float32 array (D + 1, classes): ``W``, with the intercepts as a last row.
+Both minimise ``Σ wᵢ·lossᵢ + penalty·|W|²/2``. Parameters are one float32 array (D + 1, classes):
+``W``, with the intercepts as a last row.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from fgvc_dask.methods import lbfgs
-from fgvc_dask.methods.fusion import calibrated_loss
 
-Kind = Literal["logistic", "ridge"]
-#: The search's path, for vectors of unit length.
-PENALTIES = {"logistic": (1.0, 1e-1, 1e-2, 1e-3), "ridge": (1.0, 0.3, 0.1)}
-RIDGE_TARGET = 10.0  #: for the true class, which puts its outputs on about the scale of logits
 TOLERANCE = 1e-3
 _INTERCEPT_SCALE = 0.05  # about a centred unit vector's spread along its main directions
 _SLAB = 2048  # columns converted to float32 at a time
 
+#: From scores (n, classes), labels and weights, to the loss and its derivative by each score.
+Loss = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[float, np.ndarray]]
 
-@dataclass(frozen=True)
-class Problem:
-    """The training data, as the solver sees it."""
 
-    loss: lbfgs.Objective  #: parameters -> `loss_and_gradient` over all rows
-    mean: np.ndarray  #: (D,) the mean row
+class Examples(NamedTuple):
+    x: np.ndarray  #: (n, D)
+    labels: np.ndarray
+    weights: np.ndarray
     n_classes: int
-    #: From the parameters that ``loss`` takes to parameters for the original vectors.
-    restore: Callable[[np.ndarray], np.ndarray] = np.asarray
 
-
-def in_memory(
-    x: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, kind: Kind
-) -> Problem:
-    """The problem for vectors ``x`` (n, D).
-
-    Vectors longer than they are many are replaced by rows of a Cholesky factor, which have the
-    same inner products and so the same solution.
-    """
-    if x.shape[1] <= 1.5 * len(x):
-        rows, restore = x.astype(np.float32, copy=False), None
-    else:
-        rows, restore = _shorten(x)
-    return Problem(
-        lambda parameters: loss_and_gradient(rows, labels, weights, parameters, kind),
-        rows.mean(axis=0),
-        n_classes,
-        restore or np.asarray,
-    )
+    def take(self, rows: np.ndarray | slice) -> "Examples":
+        return Examples(self.x[rows], self.labels[rows], self.weights[rows], self.n_classes)
 
 
 def logits(x: np.ndarray, parameters: np.ndarray) -> np.ndarray:
@@ -61,100 +36,79 @@ def logits(x: np.ndarray, parameters: np.ndarray) -> np.ndarray:
 
 
 def loss_and_gradient(
-    x: np.ndarray, labels: np.ndarray, weights: np.ndarray, parameters: np.ndarray, kind: Kind
+    examples: Examples, parameters: np.ndarray, loss: Loss
 ) -> tuple[float, np.ndarray]:
-    """The weighted loss of these rows, without the penalty. Blocks' results add up."""
-    x, truth = x.astype(np.float32, copy=False), (np.arange(len(x)), labels)
-    measure = _cross_entropy if kind == "logistic" else _squared_error
-    loss, errors = measure(logits(x, parameters), truth, weights)
-    return loss, np.vstack([x.T @ errors, errors.sum(axis=0)])
+    """Without the penalty. Blocks' results add up."""
+    x = examples.x.astype(np.float32, copy=False)
+    total, errors = loss(logits(x, parameters), examples.labels, examples.weights)
+    return total, np.vstack([x.T @ errors, errors.sum(axis=0)])
 
 
-def _cross_entropy(
-    scores: np.ndarray, truth: tuple, weights: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The loss, and its derivative by each score."""
-    scores -= scores.max(axis=1, keepdims=True)
-    errors = np.exp(np.maximum(scores, -40))  # subnormal numbers would slow the gradient
-    totals = errors.sum(axis=1, dtype=np.float64)
-    errors *= (weights / totals).astype(np.float32)[:, None]
-    errors[truth] -= weights
-    return float(weights @ (np.log(totals) - scores[truth])), errors
+def descend(
+    objective: lbfgs.Objective,
+    mean: np.ndarray,
+    penalty: float,
+    start: np.ndarray,
+    tolerance: float = TOLERANCE,
+) -> np.ndarray:
+    """The parameters, found in coordinates that centre the vectors on their ``mean``.
 
-
-def _squared_error(
-    scores: np.ndarray, truth: tuple, weights: np.ndarray
-) -> tuple[float, np.ndarray]:
-    scores[truth] -= RIDGE_TARGET
-    errors = scores * weights.astype(np.float32)[:, None]
-    return float((errors * scores).sum(dtype=np.float64)) / 2, errors
-
-
-def fit(problem: Problem, penalty: float, tolerance: float = TOLERANCE) -> np.ndarray:
-    """The parameters at one penalty."""
-    return next(_path(problem, [penalty], tolerance))
-
-
-def search(
-    problem: Problem,
-    validate: Callable[[np.ndarray], np.ndarray],
-    labels: np.ndarray,
-    penalties: Sequence[float],
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """Weaken the penalty for as long as validation rows gain by it.
-
-    The measure is their loss after calibration, which is far steadier than their accuracy.
-
-    Args:
-        validate: parameters -> the logits of the validation rows.
-        labels: the validation rows' classes.
-
-    Returns:
-        The best penalty, its parameters and its validation logits.
+    ``objective`` gives `loss_and_gradient` over all of the examples.
     """
-    best_loss = np.inf
-    for penalty, parameters in zip(penalties, _path(problem, penalties, TOLERANCE), strict=True):
-        scores = validate(parameters)
-        loss = calibrated_loss(scores, labels)
-        if not loss < best_loss:
-            break
-        best_loss, best = loss, (penalty, parameters, scores)
-    return best
+    mean = mean.astype(np.float32)
 
-
-def _path(problem: Problem, penalties: Sequence[float], tolerance: float) -> Iterator[np.ndarray]:
-    """Solve at each penalty, from the last solution, in coordinates that centre the vectors."""
-    mean = problem.mean.astype(np.float32)
-
-    def uncentre(centred: np.ndarray) -> np.ndarray:
+    def uncentred(centred: np.ndarray) -> np.ndarray:
         return np.vstack([centred[:-1], _INTERCEPT_SCALE * centred[-1] - mean @ centred[:-1]])
 
-    centred = np.zeros((len(mean) + 1, problem.n_classes), np.float32)
-    for penalty in penalties:
+    def penalised(centred: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = objective(uncentred(centred))
+        gradient[:-1] += penalty * centred[:-1] - np.outer(mean, gradient[-1])
+        gradient[-1] *= _INTERCEPT_SCALE
+        return loss + penalty / 2 * float(np.vdot(centred[:-1], centred[:-1])), gradient
 
-        def objective(centred: np.ndarray, penalty: float = penalty) -> tuple[float, np.ndarray]:
-            loss, gradient = problem.loss(uncentre(centred))
-            gradient[:-1] += penalty * centred[:-1] - np.outer(mean, gradient[-1])
-            gradient[-1] *= _INTERCEPT_SCALE
-            return loss + penalty / 2 * float(np.vdot(centred[:-1], centred[:-1])), gradient
-
-        centred = lbfgs.minimise(objective, centred, tolerance)
-        yield problem.restore(uncentre(centred))
+    centred = np.vstack([start[:-1], (start[-1] + mean @ start[:-1]) / _INTERCEPT_SCALE])
+    return uncentred(lbfgs.minimise(penalised, centred, tolerance))
 
 
-def _shorten(x: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-    def slabs() -> Iterator[np.ndarray]:
-        return (x[:, i : i + _SLAB].astype(np.float32) for i in range(0, x.shape[1], _SLAB))
+@dataclass(frozen=True)
+class Span:
+    """Vectors that are longer than they are many, known by their inner products.
 
-    def restore(parameters: np.ndarray) -> np.ndarray:
-        dual = scipy.linalg.solve_triangular(factor, parameters[:-1], lower=True, trans="T")
-        return np.vstack([*(slab.T @ dual for slab in slabs()), parameters[-1]])
+    The best ``W`` is a combination of them, so a classifier has only a row for each to find. They
+    are centred, which changes no solution and lets float32 hold the rest more closely.
+    """
 
-    gram = np.zeros((len(x), len(x)), np.float32, order="F")
-    for slab in slabs():
-        scipy.linalg.blas.ssyrk(1, slab.T, 1, gram, trans=True, lower=True, overwrite_c=True)
-    # Repeated images make it singular. The margin must outweigh float32 rounding, which grows
-    # with the largest eigenvalue, and that is at most the trace.
-    gram[np.diag_indices(len(x))] += 1e-5 + 2e-7 * np.trace(gram)
-    factor = scipy.linalg.cholesky(gram, lower=True, overwrite_a=True, check_finite=False)
-    return factor, restore
+    x: np.ndarray  #: (n, D)
+    mean: np.ndarray  #: (D,)
+
+    @classmethod
+    def of(cls, x: np.ndarray) -> "Span":
+        sample = x[:: len(x) // 256 + 1]  # any point near the middle serves
+        return cls(x, sample.mean(axis=0, dtype=np.float32))
+
+    def gram(self) -> np.ndarray:
+        """(n, n), of which only the lower triangle is filled."""
+        from scipy.linalg.blas import ssyrk  # slow to import, and needless to predict
+
+        gram = np.zeros((len(self.x), len(self.x)), np.float32, order="F")
+        for _, slab in self._slabs():
+            ssyrk(1, slab.T, 1, gram, trans=True, lower=True, overwrite_c=True)
+        # Repeated images make it singular. The margin must outweigh float32 rounding, which grows
+        # with the largest eigenvalue, and that is at most the trace.
+        gram[np.diag_indices(len(gram))] += 1e-5 + 2e-7 * np.trace(gram)
+        return gram
+
+    def parameters(self, combination: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
+        """For the original vectors, from an (n, classes) combination of the centred ones."""
+        parameters = np.empty((self.x.shape[1] + 1, len(intercepts)), np.float32)
+        for columns, slab in self._slabs():
+            parameters[:-1][columns] = slab.T @ combination
+        parameters[-1] = intercepts - self.mean @ parameters[:-1]
+        return parameters
+
+    def _slabs(self) -> Iterator[tuple[slice, np.ndarray]]:
+        for start in range(0, self.x.shape[1], _SLAB):
+            columns = slice(start, start + _SLAB)
+            slab = self.x[:, columns].astype(np.float32)
+            slab -= self.mean[columns]
+            yield columns, slab

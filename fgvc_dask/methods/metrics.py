@@ -1,5 +1,8 @@
 """How good a classifier is."""
 
+from collections import Counter
+from typing import Any
+
 import numpy as np
 
 
@@ -21,6 +24,35 @@ def accuracy_interval(truth: np.ndarray, predicted: np.ndarray) -> tuple[float, 
     centre, half = p + z**2 / (2 * n), z * np.sqrt(p * (1 - p) / n + z**2 / (4 * n**2))
     low, high = np.clip(np.array([centre - half, centre + half]) / (1 + z**2 / n), 0, 1)
     return float(low), float(high)
+
+
+def accuracy_with_interval(truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+    return {
+        "accuracy": mean_class_accuracy(truth, predicted),
+        "interval": list(accuracy_interval(truth, predicted)),
+    }
+
+
+def by_class(truth: np.ndarray, predicted: np.ndarray, names: np.ndarray) -> dict[str, dict]:
+    """Each class's images, accuracy and commonest mistake, the worst class first."""
+    counts, right = np.bincount(truth), np.bincount(truth, truth == predicted)
+    taken_for = {c["label"]: c["predicted"] for c in reversed(confusions(truth, predicted, names))}
+    present = np.flatnonzero(counts)
+    return {
+        str(names[k]): {
+            "images": int(counts[k]),
+            "accuracy": float(right[k] / counts[k]),
+            "taken_for": taken_for.get(names[k]),
+        }
+        for k in present[np.argsort(right[present] / counts[present], kind="stable")]
+    }
+
+
+def confusions(truth: np.ndarray, predicted: np.ndarray, names: np.ndarray) -> list[dict[str, Any]]:
+    """Each pair of a label and what it was taken for, the commonest first."""
+    wrong = truth != predicted
+    pairs = Counter(zip(names[truth[wrong]], names[predicted[wrong]], strict=True))
+    return [{"label": a, "predicted": b, "images": n} for (a, b), n in pairs.most_common()]
 
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 15) -> float:

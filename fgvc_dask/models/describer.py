@@ -14,9 +14,8 @@ from fgvc_dask.recipes.pretrained import Network
 @dataclass(frozen=True)
 class Describer:
     recipe: Recipe
-    foreground: ForegroundModel | None = (
-        None  #: unless a network finds the object, or none is needed
-    )
+    #: Unless a network finds the object, or no map is needed.
+    foreground: ForegroundModel | None = None
 
     def scene(self, rgb: np.ndarray) -> Scene:
         return Scene(rgb, self._find_object)
@@ -38,5 +37,6 @@ class Describer:
 def description_settings(recipe: Recipe, name: str) -> list:
     """All that a descriptor's values depend on, but for the pixels and the object's map."""
     settings = recipe.descriptors[name]
-    version = network_features.VERSION if isinstance(settings, Network) else dense_features.VERSION
-    return [settings.model_dump(exclude={"keep"}), recipe.enough_pixels, version]
+    if isinstance(settings, Network):
+        return [settings.identity(), recipe.enough_pixels, network_features.VERSION]
+    return [settings.model_dump(exclude={"keep"}), recipe.enough_pixels, dense_features.VERSION]

@@ -1,10 +1,14 @@
 """How a model is handed to and from whatever keeps it: a store, or an exported file."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+import pydantic
 
+from fgvc_dask.errors import Error
+
+Recipe = TypeVar("Recipe", bound=pydantic.BaseModel)
 Arrays = dict[str, np.ndarray]
 #: Arrays by name, each with the names of its dimensions.
 Named = Mapping[str, tuple[Sequence[str], np.ndarray]]
@@ -21,3 +25,13 @@ class Saved(Protocol):
     def arrays(self, part: str) -> Arrays: ...
 
     def notes(self, part: str) -> dict[str, Any]: ...
+
+
+def stored_recipe(kind: type[Recipe], settings: Mapping[str, Any], location: str) -> Recipe:
+    """A model's recipe, which may be a later release's, or anyone's."""
+    try:
+        return kind.model_validate(settings)
+    except pydantic.ValidationError:
+        raise Error(
+            f"The recipe in {location} is damaged, or a later release's: upgrade fgvc-dask."
+        ) from None

@@ -1,79 +1,87 @@
 """The first pass over the images: which can be read, and a digest of each one's pixels."""
 
-import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from fgvc_dask.errors import Error
+import numpy as np
+
+from fgvc_dask.errors import TOO_LITTLE_MEMORY, Error
+from fgvc_dask.pipelines.blocks import block_size, in_blocks
 from fgvc_dask.pipelines.cluster.session import Cluster
 from fgvc_dask.pipelines.cluster.tasks import Call
+from fgvc_dask.storage.catalogue import Catalogue, KeyIndex, text_keys
 from fgvc_dask.storage.images import Findings, Image
 
-CRASHES = "it crashes the process that works on it"
+CRASHES = "it crashes the process that works on it, perhaps for want of memory"
+#: Reasons that may lie with a worker and not with the image, so that each run tries it again.
+_PASSING = (CRASHES.partition(",")[0], TOO_LITTLE_MEMORY)
 _BLOCKS_PER_WAVE = 400
 _NAMED_IN_WARNINGS = 20
 Item = TypeVar("Item")  #: an image, or a request that holds one
 log = logging.getLogger(__name__)
 
 
-def block_size(images: int, most: int = 256) -> int:
-    """Images in a task: enough tasks to share out, and few enough to keep them and files large."""
-    return min(max(1 << (images // 100).bit_length() >> 1, 8), most)
+def take_inventory(cluster: Cluster, images: Catalogue, known: Iterable[Catalogue]) -> None:
+    """Fill in the images' `Findings`. A file that is ``known`` and unchanged is not read again."""
+    files = text_keys(images.path, images.stamp)
+    distinct, first, inverse = np.unique(files, return_index=True, return_inverse=True)
+    index = KeyIndex(distinct)
+    for part in known:
+        found = index.find(text_keys(part.path, part.stamp))
+        same = (found >= 0) & (part.digest != "")
+        for name in Findings._fields[1:]:
+            getattr(images, name)[first[found[same]]] = getattr(part, name)[same]
 
-
-def in_blocks(items: Sequence, size: int) -> list[Sequence]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
-
-
-def take_inventory(cluster: Cluster, listed: list[Image], known: list[Image]) -> list[Image]:
-    """The images with their `Findings`. A file that is `known` and unchanged is not read again."""
-    found = {
-        (i.path, i.stamp): Findings(  # other errors depend on the data set
-            CRASHES if i.error == CRASHES else "", i.digest, i.checksum, i.width, i.height
-        )
-        for i in known
-        if i.digest or i.error == CRASHES
-    }
-    fresh = [i for i in listed if not i.error and (i.path, i.stamp) not in found]
+    fresh = np.sort(first[images.usable[first] & (images.digest[first] == "")])
     probed = map_images(
-        cluster, "Checking images", Call(_probe), fresh, lambda _: Findings(CRASHES)
+        cluster, "Checking images", Call(_probe), fresh, images.take, lambda _: Findings(CRASHES)
     )
-    found.update(zip(((i.path, i.stamp) for i in fresh), probed, strict=True))
-    images = [
-        i if i.error else dataclasses.replace(i, **found[i.path, i.stamp]._asdict()) for i in listed
-    ]
-    if all(image.error for image in images):
-        raise Error(f"No image can be used ({images[0].name}: {images[0].error}).")
-    return images
+    for rows, findings in probed:
+        for name, values in zip(Findings._fields, zip(*findings, strict=True), strict=True):
+            getattr(images, name)[rows] = values
+
+    repeats = np.flatnonzero(first[inverse] != np.arange(len(images)))  # one file, several boxes
+    repeats = repeats[images.usable[repeats]]
+    for name in Findings._fields:
+        getattr(images, name)[repeats] = getattr(images, name)[first[inverse[repeats]]]
+
+
+def require_usable(images: Catalogue) -> None:
+    if not images.usable.any():
+        raise Error(f"No image can be used ({images.name[0]}: {images.error[0]}).")
+
+
+def may_be_retried(images: Catalogue) -> np.ndarray:
+    return np.any([np.strings.startswith(images.error, reason) for reason in _PASSING], axis=0)
 
 
 def map_images(
     cluster: Cluster,
     title: str,
     call: Call,
-    images: Sequence[Item],
+    rows: np.ndarray,
+    items_at: Callable[[np.ndarray], Sequence[Item]],
     crashed: Callable[[Item], object],
-) -> list:
-    """A result for each image, from a call on each block. One that kills workers is isolated.
+) -> Iterator[tuple[np.ndarray, list]]:
+    """Each block's rows, with a result for each. An image that kills workers is isolated.
 
     These images are in no store, so tasks carry them. Going in waves keeps each graph small.
     """
 
-    def one_by_one(block: Sequence[Item]) -> list:
-        return [cluster.map("", call, [[i]], lambda one: [crashed(one[0])])[0][0] for i in block]
+    def alone(item: Item) -> object:
+        return cluster.map("", call, [[item]], lambda _: [crashed(item)])[0][0]
 
-    waves = in_blocks(in_blocks(images, block_size(len(images), most=64)), _BLOCKS_PER_WAVE)
-    results = []
+    waves = in_blocks(in_blocks(rows, block_size(len(rows))), _BLOCKS_PER_WAVE)
     for number, wave in enumerate(waves, start=1):
         step = title if len(waves) == 1 else f"{title}, {number} of {len(waves)}"
-        results += [r for block in cluster.map(step, call, wave, one_by_one) for r in block]
-    return results
+        results = cluster.map(step, call, map(items_at, wave), lambda items: [*map(alone, items)])
+        yield from zip(wave, results, strict=True)
 
 
-def warn_of_left_out(images: Sequence[Image]) -> None:
-    left_out = [image for image in images if image.error]
-    for image in left_out[:_NAMED_IN_WARNINGS]:
+def warn_of_left_out(images: Catalogue) -> None:
+    left_out = np.flatnonzero(~images.usable)
+    for image in images.take(left_out[:_NAMED_IN_WARNINGS]):
         log.warning("Left out %s: %s", image.name, image.error)
     if len(left_out) > _NAMED_IN_WARNINGS:
         log.warning("Left out %d more images", len(left_out) - _NAMED_IN_WARNINGS)

@@ -1,27 +1,33 @@
 """A job: from a list of images to a finished store, doing only what is missing."""
 
 import importlib.metadata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
+import pydantic
 
 from fgvc_dask import __version__
 from fgvc_dask.errors import Error
 from fgvc_dask.pipelines import inventory
+from fgvc_dask.pipelines.blocks import in_blocks
 from fgvc_dask.pipelines.cluster.checks import check_access
 from fgvc_dask.pipelines.cluster.session import Cluster, WorkerCrashed, open_cluster
 from fgvc_dask.pipelines.cluster.tasks import Call
 from fgvc_dask.pipelines.options import ClusterOptions
 from fgvc_dask.pipelines.runs import ImageCrashed, Run
+from fgvc_dask.recipes.loading import Settings
+from fgvc_dask.storage.catalogue import Catalogue, mixed, text_keys
 from fgvc_dask.storage.files import Location
-from fgvc_dask.storage.images import Image
+from fgvc_dask.storage.image_tables import IMAGES
 from fgvc_dask.storage.lease import hold_lease
 from fgvc_dask.storage.stages import Stage, key_of
-from fgvc_dask.storage.store import IMAGES, Store, write_images
-from fgvc_dask.storage.tables import Table
+from fgvc_dask.storage.store import Store
 
 _LIBRARIES = (
-    "dask", "numba", "numpy", "opencv-python-headless", "pillow", "scikit-learn", "scipy", "zarr"
+    "dask", "numba", "numpy", "onnxruntime", "opencv-python-headless", "pillow", "scikit-learn",
+    "scipy", "zarr",
 )  # fmt: skip
 
 
@@ -30,113 +36,152 @@ class Job:
     """What to make."""
 
     name: str
-    recipe: dict[str, Any]  #: every setting; it is stored, and a change needs ``overwrite``
-    #: Puts the probed images in the store's order, and may split them or leave some out.
-    arrange: Callable[[list[Image]], list[Image]]
+    recipe: Settings  #: it is stored, and a change needs ``overwrite``
+    #: Puts the probed images in the store's order, in place, and may leave some out.
+    arrange: Callable[[Catalogue], None]
     #: Makes the stages, and returns the summary that is kept in the store.
     compute: Callable[[Run], dict[str, Any]]
     most_per_block: int = 256
-    reads: Sequence[Stage] = ()  #: stages of other stores, which the workers must see
+    extras: Mapping[str, Any] = field(default_factory=dict)  #: stored and guarded with the recipe
+    #: Raises an error, before any work, if this cluster cannot do the job.
+    check: Callable[[Cluster], None] = lambda cluster: None
+    order_matters: bool = False  #: whether the same images in another order are another job
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.recipe.model_dump(mode="json") | dict(self.extras)
 
 
 def run_job(
     job: Job,
-    listed: list[Image],
+    images: Catalogue,
     location: Location,
     *,
     overwrite: bool,
     options: ClusterOptions,
-    then: Callable[[Cluster, Store, list[Image]], None] | None = None,
+    then: Callable[[Cluster, Store, Catalogue], None] | None = None,
 ) -> Store:
     """Bring a store to the finished state for this job and these images.
 
-    ``then`` runs on the finished store while the cluster is still there, to export from it. It is
-    also given the rows' images, where they are now.
+    ``then`` runs on the finished store while the cluster is still there, to write outputs from it.
+    It is also given the rows' images, where they are now.
     """
     store = Store.open_or_create(location)
     with hold_lease(store.location) as lease:
         store.refresh()
-        protected = store.finished and not overwrite
-        if protected and key_of(job.recipe) != key_of(store.attributes["recipe"]):
-            raise _needs_overwrite(store, "another recipe")
+        if store.is_settling:
+            store.settle()
+        if not overwrite:
+            _require_same_job(job, store)
         with open_cluster(options) as cluster:
-            check_access(cluster.client, listed, [Stage(store.location, "", "", lease), *job.reads])
-            images = job.arrange(inventory.take_inventory(cluster, listed, store.known_images()))
+            job.check(cluster)
+            check_access(cluster.client, images, [Stage(store.location, "", "", lease)])
+            inventory.take_inventory(cluster, images, store.known_images())
+            inventory.require_usable(images)
+            job.arrange(images)
             inventory.warn_of_left_out(images)
-            same = store.finished and store.attributes["run"] == _run_key(job, images)
-            if protected and not same:
-                raise _needs_overwrite(store, "other images or labels")
-            moved = overwrite and store.attributes.get("images") != _table_key(images)
-            if not same or moved or _is_damaged(cluster, store):
-                images = _compute(job, images, store, lease, cluster, repairing=same)
+            if overwrite or not store.finished or not _is_up_to_date(job, images, store, cluster):
+                _compute(job, images, store, lease, cluster)
             if then:
                 then(cluster, store, images)
     return store
 
 
-def _compute(
-    job: Job, images: list[Image], store: Store, lease: str, cluster: Cluster, repairing: bool
-) -> list[Image]:
-    """Returns the images, with any that crash their workers left out."""
-    if not repairing:
-        store.update(finished=False, job=job.name, recipe=job.recipe, summary={}, stages={})
-    crashes = 0
-    while True:
-        table = Table(store.location, IMAGES, _table_key(images), lease)
-        write_images(table, images)
-        store.update(images=table.key)
-        size = inventory.block_size(len(images), job.most_per_block)
-        run = Run(cluster, images, table, size, {IMAGES: table.key})
+def _compute(job: Job, images: Catalogue, store: Store, lease: str, cluster: Cluster) -> None:
+    if not store.finished:
+        store.amend(job=job.name, recipe=job.settings, summary={}, stages={})
+    for _ in range(max(3, len(images) // 1000) + 1):
+        run = Run(cluster, images, store, lease, job.most_per_block)
         try:
             summary = job.compute(run)
             break
         except ImageCrashed as crash:
-            row, crashes = crash.args[0], crashes + 1
-            if crashes > max(3, len(images) // 1000):
-                raise WorkerCrashed(
-                    "One image after another kills its worker, so the fault is hardly theirs: "
-                    "give each worker more memory, and run the job into a new store."
-                ) from None
-            images[row] = images[row].left_out(inventory.CRASHES)
-            inventory.warn_of_left_out([images[row]])
-            images = job.arrange(images)
-
-    store.prune(run.stages, lease)
-    versions = {name: importlib.metadata.version(name) for name in _installed(_LIBRARIES)}
-    store.update(
-        finished=True,
-        run=_run_key(job, images),
+            images.error[crash.args[0]] = inventory.CRASHES
+            inventory.warn_of_left_out(images.take([crash.args[0]]))
+            inventory.require_usable(images)
+            job.arrange(images)
+    else:
+        raise WorkerCrashed(
+            "One image after another kills its worker, so the fault is hardly theirs: give each "
+            "worker more memory, and run the same command again."
+        )
+    store.finish(
+        lease,
+        job=job.name,
+        recipe=job.settings,
+        run=key_of(run.stages),
+        images=run.stages[IMAGES],
         stages=run.stages,
-        summary={"images": len(images), "left_out": sum(bool(i.error) for i in images), **summary},
-        versions={"fgvc-dask": __version__, **versions},
+        summary={"images": len(images), "left_out": int(np.sum(~images.usable)), **summary},
+        versions={"fgvc-dask": __version__, **_library_versions()},
     )
-    return images
 
 
-def _installed(names: Sequence[str]) -> list[str]:
-    return [name for name in names if any(importlib.metadata.distributions(name=name))]
+def _require_same_job(job: Job, store: Store) -> None:
+    if store.attributes.get("job", job.name) != job.name:
+        raise _needs_overwrite(store, "another command")
+    if not store.finished:
+        return
+    stored = dict(store.attributes["recipe"])
+    extras = {name: stored.pop(name, None) for name in job.extras}
+    try:
+        same = extras == job.extras and type(job.recipe).model_validate(stored) == job.recipe
+    except pydantic.ValidationError:
+        same = False
+    if not same:
+        raise _needs_overwrite(store, "another recipe")
+
+
+def _is_up_to_date(job: Job, images: Catalogue, store: Store, cluster: Cluster) -> bool:
+    """Whether a finished store needs no work; if so, put the images in its order.
+
+    It must be of these images, though they may have moved, and though it lacks some for a reason
+    that may have passed.
+    """
+    if any(store.stage(IMAGES).damage(*r) for r in store.stage(IMAGES).record_keys().items()):
+        return False
+    keys, retried = [], []
+    for part in store.image_parts():
+        keys.append(_input_keys(part, store)[~inventory.may_be_retried(part)])
+        retried += part.name[inventory.may_be_retried(part)].tolist()
+    is_retried = np.isin(text_keys(images.name), text_keys(retried))
+    stored, given = np.concatenate(keys), _input_keys(images, store)[~is_retried]
+    arranged = (lambda keys: keys) if job.order_matters else np.sort
+    if not np.array_equal(arranged(stored), arranged(given)):
+        raise _needs_overwrite(store, "other images or labels")
+    if retried or _is_damaged(cluster, store):
+        return False
+    stored_ranks = np.argsort(np.argsort(stored, kind="stable"))
+    images.reorder(np.argsort(given, kind="stable")[stored_ranks])
+    return True
+
+
+def _input_keys(images: Catalogue, store: Store) -> np.ndarray:
+    """Of all that the results depend on: not where the files are, nor when they were touched."""
+    if store.format_version == 1:  # whose splits were partly its own, and which knew no groups
+        return mixed(images.contents(), text_keys(images.label, images.split == "test"))
+    return mixed(images.contents(), text_keys(images.label, images.split, images.group))
 
 
 def _is_damaged(cluster: Cluster, store: Store) -> bool:
-    batches = inventory.in_blocks(store.records(), 64)
-    return any(cluster.map("Verifying the store", Call(_any_damage), batches))
+    found = cluster.map("Verifying the store", Call(_any_damage), in_blocks(store.records(), 64))
+    if not any(found) and store.root_is_damaged():
+        store.amend()
+    return any(found)
 
 
-def _any_damage(records: Sequence[tuple[Stage, int]]) -> bool:
-    return any(stage.damage(record) for stage, record in records)
+def _any_damage(records: Sequence[tuple[Stage, int, str | None]]) -> bool:
+    return any(stage.damage(number, key) for stage, number, key in records)
 
 
-def _run_key(job: Job, images: list[Image]) -> str:
-    """Of all that the results depend on: not where the files are, nor when they were touched."""
-    return key_of(job.name, job.recipe, [(i.identity, i.label, i.split) for i in images])
-
-
-def _table_key(images: list[Image]) -> str:
-    return key_of([(i.path, i.name, i.stamp, i.identity, i.label, i.split) for i in images])
+def _library_versions() -> dict[str, str]:
+    found = {name: importlib.metadata.distributions(name=name) for name in _LIBRARIES}
+    return {name: package.version for name, packages in found.items() for package in packages}
 
 
 def _needs_overwrite(store: Store, difference: str) -> Error:
+    can_update = store.attributes["job"] == "classification" and "images" in difference
     return Error(
-        f"{store.location} is a finished store made from {difference}: choose another path, or "
-        "pass --overwrite to replace it."
+        f"{store.location} was made from {difference}: {'run `update`, ' * can_update}choose "
+        "another path, or pass --overwrite to replace it."
     )

@@ -22,6 +22,9 @@ class Progress:
             disable=not (self._console.is_terminal or self._console.is_jupyter),
         )
 
+    def say(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True, emoji=False)
+
     @contextmanager
     def step(self, title: str, total: int) -> Iterator[Callable[[], None]]:
         """Yields a function to call as each of ``total`` parts is done. No title shows nothing."""

@@ -1,22 +1,27 @@
-"""A finished run, to read and to predict with."""
+"""A finished run or an exported model, to read and to predict with."""
 
+import functools
 from typing import TYPE_CHECKING, Any
 
-import zarr
-
+from fgvc_dask.errors import Error
+from fgvc_dask.storage.catalogue import Catalogue
 from fgvc_dask.storage.files import Location
-from fgvc_dask.storage.images import Image
+from fgvc_dask.storage.model_files import ModelFile, open_model
 from fgvc_dask.storage.store import Store
 
 if TYPE_CHECKING:
-    from fgvc_dask.pipelines.classification.predict import Inputs, Prediction
+    import zarr
+
+    from fgvc_dask.pipelines.classification.applying import OpenClassifier, Prediction
+    from fgvc_dask.pipelines.classification.predict import Inputs
 
 
 class Result:
     """Index it for any array or group, as in ``result["channels/pca/encoded/vectors"]``."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store | ModelFile, model: str | None = None) -> None:
         self.store = store
+        self._network = model
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -28,14 +33,16 @@ class Result:
         return self.store.attributes["recipe"]
 
     @property
-    def images(self) -> list[Image]:
+    def images(self) -> Catalogue:
         """The image of each row of the arrays."""
+        if isinstance(self.store, ModelFile):
+            raise Error(f"{self.store.location} names no images: open the store that it came from.")
         return self.store.images()
 
     @property
-    def arrays(self) -> zarr.Group:
+    def arrays(self) -> "zarr.Group":
         """The whole hierarchy, read-only."""
-        return zarr.open_group(self.store.location, mode="r", use_consolidated=False)
+        return self.store.zarr_group()
 
     def __getitem__(self, path: str) -> Any:
         return self.arrays[path]
@@ -43,15 +50,24 @@ class Result:
     def predict(
         self, images: "Inputs", *, top: int = 1, cropped: bool = False
     ) -> "list[Prediction]":
-        """Label paths or arrays in this process, as `fgvc_dask.predict` does."""
+        """Label images in this process, as `fgvc_dask.predict` does."""
         from fgvc_dask.pipelines.classification.predict import predict_here
 
-        return predict_here(self.store, images, top=top, cropped=cropped)
+        return predict_here(self._classifier, images, top=top, cropped=cropped)
 
     def __repr__(self) -> str:
         return f"<fgvc-dask {self.store.attributes['job']} at {self.store.location}>"
 
+    @functools.cached_property
+    def _classifier(self) -> "OpenClassifier":
+        from fgvc_dask.pipelines.classification.applying import OpenClassifier
 
-def open(store: Location) -> Result:
-    """Open a finished run. An unfinished one is an error."""
-    return Result(Store.open_finished(store))
+        return OpenClassifier.of(self.store, self._network)
+
+
+def open(store: Location, *, model: str | None = None) -> Result:
+    """Open a finished store, or an exported file.
+
+    ``model`` is where its network is, if that has moved or is not yet downloaded.
+    """
+    return Result(open_model(store), model)

@@ -1,38 +1,32 @@
-"""A run in progress: its images, and the stages that it makes from them a block at a time."""
+"""A run in progress: its images, and the stages that it makes from them."""
 
-import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from fgvc_dask.errors import DamagedStore
+from fgvc_dask.pipelines.blocks import Filling, Order, Share, block_size
 from fgvc_dask.pipelines.cluster.session import Cluster, WorkerCrashed
 from fgvc_dask.pipelines.cluster.tasks import Call
-from fgvc_dask.storage.images import Image
+from fgvc_dask.storage.catalogue import Catalogue, KeyIndex, mixed
+from fgvc_dask.storage.image_tables import IMAGES, catalogue_layout, write_catalogue
 from fgvc_dask.storage.stages import key_of
-from fgvc_dask.storage.store import read_images
-from fgvc_dask.storage.tables import Column, Table
-
-
-class Block(NamedTuple):
-    """What one task works on: rows of one block, and the tables that still lack them."""
-
-    number: int
-    rows: range
-    images: list[Image]  #: some may have an ``error``; they still need a row in every column
-    missing: list[str]
-    first: int  #: the block's first row; ``rows`` is only part of a block while a crash is traced
+from fgvc_dask.storage.store import Store
+from fgvc_dask.storage.tables import Column, Layout, Table
 
 
 class Output(NamedTuple):
-    """A table for `Run.fill` to make."""
+    """A table for `Run.fill` to make. A row depends on its image's content, and on this alone."""
 
     name: str
     columns: Mapping[str, Column]
-    settings: Any  #: all but its images that a block is made from, such as other stages' keys
-    rows: range | None = None  #: the rows that are needed, if not all; blocks are made whole
-    #: More that a block depends on, given its number; for a table made from tables.
-    per_block: Callable[[int], Any] | None = None
+    settings: Any  #: JSON: versions, settings, and the keys of the stages that it is made with
+    wanted: np.ndarray | None = None  #: a mask of the rows that are needed, if not all usable ones
+    per_row: np.ndarray | None = None  #: a whole number for all else that each row depends on
 
 
 class ImageCrashed(Exception):
@@ -42,60 +36,87 @@ class ImageCrashed(Exception):
 @dataclass
 class Run:
     cluster: Cluster
-    images: list[Image]  #: in the order of the store's rows
-    table: Table  #: the same, for tasks to look rows up in with `read_images`
-    block_size: int
-    stages: dict[str, str] = field(default_factory=dict)  #: the keys of those that it uses
+    images: Catalogue  #: in the order of the store's rows
+    store: Store  #: as it was before: if it is finished, its result stands until this one does
+    lease: str
+    most_per_block: int = 256
+    stages: dict[str, str] = field(default_factory=dict)  #: the keys of those that the run uses
+
+    def __post_init__(self) -> None:
+        self.block_size = block_size(len(self.images), self.most_per_block)
+        #: The images, for tasks to look rows up in with `read_images`.
+        self.catalogue = self.table(IMAGES, catalogue_layout(self.images))
+        write_catalogue(self.catalogue, self.images)
+
+    @functools.cached_property
+    def contents(self) -> np.ndarray:
+        return self.images.contents()
 
     def stage(self, name: str, *made_from: Any) -> Table:
         """A stage of this run's store, keyed by everything that it is made from."""
-        self.stages[name] = key_of(*made_from)
-        return dataclasses.replace(self.table, name=name, key=self.stages[name])
+        return self._use(name, key_of(*made_from))
 
-    def blocks(self, rows: range) -> range:
-        """The numbers of the blocks that hold these rows."""
-        return range(rows.start // self.block_size, -(-rows.stop // self.block_size))
+    def keep(self, name: str) -> Table:
+        """A stage of the store's finished result, which stays as it is."""
+        return self._use(name, self.store.stage(name).key)
+
+    def table(self, name: str, layout: Layout, row_keys: np.ndarray | None = None) -> Table:
+        """A table, declared and ready for its blocks."""
+        table = self._use(name, layout.key)
+        table.declare(layout, row_keys)
+        return table
 
     def rows(self, block: int) -> range:
         return range(block * self.block_size, min((block + 1) * self.block_size, len(self.images)))
 
     def fill(
-        self, title: str, outputs: Sequence[Output], work: Callable, *args: Any
+        self, title: str, outputs: Sequence[Output], work: Callable, *args: Any, until: int = 0
     ) -> dict[str, Table]:
         """Make tables in one pass over the images, and return them by name.
 
-        ``work(*args, block)`` takes a `Block` and returns the columns of each of its ``missing``
-        tables, by the table's name. Blocks that are already in the store are not made again.
+        ``work(*args, block)`` takes a `Block`. For each of its rows it yields a `Row` for each of
+        that row's missing tables, by the table's name. A row that the store already has, under any
+        number, is copied and not made again. Rows that are not wanted are blank.
+
+        With ``until``, only the blocks that hold the rows below it are made for now.
         """
-        tables, wanted = {}, dict[int, dict[str, str]]()
-        identities = [
-            key_of([self.images[row].identity for row in self.rows(block)])
-            for block in self.blocks(range(len(self.images)))
-        ]
-        for name, columns, settings, rows, per_block in outputs:
-            blocks = self.blocks(range(len(self.images)) if rows is None else rows)
-            made_from = key_of(settings)
-            keys = {b: key_of(made_from, identities[b], per_block and per_block(b)) for b in blocks}
-            tables[name] = self.stage(name, repr(columns), len(self.images), keys)
-            tables[name].declare(columns, len(self.images), self.block_size, blocks)
-            for block, key in keys.items():
-                wanted.setdefault(block, {})[name] = key
+        tables, earlier, shares = {}, {}, dict[int, dict[str, Share]]()
+        for output in outputs:
+            keys = self.row_keys(output)
+            by_block = np.split(keys, range(self.block_size, len(keys), self.block_size))
+            made_from = {block: part for block, part in enumerate(by_block) if part.any()}
+            layout = Layout(output.columns, len(keys), self.block_size, made_from)
+            tables[output.name] = self.table(output.name, layout, keys)
+            earlier[output.name], sources = self._earlier(output.name, keys)
+            for block, part in made_from.items():
+                share = Share(part != 0, sources[self.rows(block)])
+                shares.setdefault(block, {})[output.name] = share
 
-        def blame(order: _Order) -> None:
+        columns = {output.name: output.columns for output in outputs}
+        filling = Filling(self.catalogue, tables, columns, earlier, functools.partial(work, *args))
+        orders = [Order(block, self.rows(block), shares[block]) for block in sorted(shares)]
+        orders = [order for order in orders if not until or order.rows.start < until]
+
+        def blame(order: Order) -> None:
             """Work on each of the block's images alone; if none is at fault, try it again."""
-            alone = {
-                row: dataclasses.replace(order, rows=range(row, row + 1)) for row in order.rows
-            }
-            self._find_crash(Call(_work, self.table, work, args), alone)
-            self.cluster.map("", make, [order])
+            self._find_crash(Call(filling.rehearse, order), {row: row for row in order.rows})
+            self.cluster.map("", Call(filling.make_block), [order])
 
-        make = Call(_make_block, self.table, tables, work, args)
-        orders = [
-            _Order(block, block * self.block_size, self.rows(block), keys)
-            for block, keys in sorted(wanted.items())
-        ]
-        self.cluster.map(title, make, orders, blame)
+        self.cluster.map(title, Call(filling.make_block), orders, blame)
         return tables
+
+    def row_keys(self, output: Output) -> np.ndarray:
+        """A uint64 for all that each row of a table depends on; 0 for a row that is not wanted."""
+        shapes = {
+            name: [np.dtype(c.dtype).str, *c.dims.values()] for name, c in output.columns.items()
+        }
+        keys = mixed(self.contents, int(key_of(output.settings, shapes)[:15], 16))
+        if output.per_row is not None:
+            keys = mixed(keys, output.per_row)
+        wanted = self.contents != 0
+        if output.wanted is not None:
+            wanted &= output.wanted
+        return np.where(wanted, keys, np.uint64(0))
 
     @contextmanager
     def blaming(self, rows: Iterable[int], call: Call) -> Iterator[None]:
@@ -106,32 +127,21 @@ class Run:
             self._find_crash(call, {row: [row] for row in rows})
             raise
 
+    def _use(self, name: str, key: str) -> Table:
+        self.stages[name] = key
+        return Table(self.store.location, name, key, self.lease, pending=self.store.finished)
+
+    def _earlier(self, name: str, keys: np.ndarray) -> tuple[Table | None, np.ndarray]:
+        """The finished result's table of this name, and its row for each key, or −1."""
+        try:
+            table = self.store.stage(name)
+            return table, KeyIndex(table.row_keys()).find(keys)
+        except DamagedStore:
+            return None, np.full(len(keys), -1)
+
     def _find_crash(self, call: Call, arguments: Mapping[int, Any]) -> None:
         for row, argument in arguments.items():
             try:
                 self.cluster.map("", call, [argument])
             except WorkerCrashed:
                 raise ImageCrashed(row) from None
-
-
-@dataclass(frozen=True)
-class _Order:
-    block: int
-    first: int
-    rows: range
-    keys: dict[str, str]  #: of this block, in each table that needs it
-
-
-def _make_block(
-    images: Table, tables: dict[str, Table], work: Callable, args: tuple, order: _Order
-) -> None:
-    keys = {name: key for name, key in order.keys.items() if not tables[name].has(order.block, key)}
-    if keys:
-        made = _work(images, work, args, dataclasses.replace(order, keys=keys))
-        for name, key in keys.items():
-            tables[name].write(order.block, key, made[name])
-
-
-def _work(images: Table, work: Callable, args: tuple, order: _Order) -> dict:
-    listed = read_images(images, order.rows)
-    return work(*args, Block(order.block, order.rows, listed, list(order.keys), order.first))

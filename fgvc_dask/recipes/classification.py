@@ -1,5 +1,6 @@
 """The settings of a classifier. ``docs/recipes.md`` explains each."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -27,6 +28,10 @@ class Recipe(Settings):
         return {name: d for name, d in self.descriptors.items() if isinstance(d, Network)}
 
     @property
+    def is_supervised(self) -> bool:
+        return any(channel.is_supervised for channel in self.channels)
+
+    @property
     def needs_map(self) -> bool:
         return any(descriptor.needs_map for descriptor in self.used.values())
 
@@ -48,6 +53,16 @@ class Recipe(Settings):
         for name, network in networks.items():
             descriptors[name] = (network.with_model(model) if model else network).pinned()
         return self.model_copy(update={"descriptors": descriptors})
+
+    def found_at(self, model: str | None) -> Self:
+        """A stored recipe, with its network where the user says that it is."""
+        if model and not self.networks:
+            raise Error("This classifier has no network: leave out --model.")
+        return self.with_networks(lambda network: network.found_at(model)) if model else self
+
+    def with_networks(self, change: Callable[[Network], Network]) -> Self:
+        changed = {name: change(network) for name, network in self.networks.items()}
+        return self.model_copy(update={"descriptors": self.descriptors | changed})
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

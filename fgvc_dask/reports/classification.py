@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fgvc_dask.methods.heatmaps import overlay
-from fgvc_dask.pipelines.classification.features import Scene
-from fgvc_dask.pipelines.classification.model import RESULTS, Model
+from fgvc_dask.models.classifier import Classifier
+from fgvc_dask.pipelines.classification.pixels import load_pixels
 from fgvc_dask.reports.tiles import Tile, each, embed, pixels
 from fgvc_dask.storage.images import Image
 from fgvc_dask.storage.store import Store
@@ -28,20 +28,20 @@ class _Verdict(NamedTuple):
 
 
 def gather(store: Store, images: Sequence[Image]) -> dict[str, Any]:
-    model, summary = Model.of(store), store.attributes["summary"]
-    tuned = model.tuned.load()
+    model, summary = Classifier.load(store), store.attributes["summary"]
+    tuned = store.arrays("fusion")
     content: dict[str, Any] = {
         "channels": list(zip(tuned["name"], tuned["weight"], tuned["penalty"], strict=True)),
         "correlations": {
-            coder.channel.name: coder.projection.load()["correlations"]
-            for coder in model.coders
-            if coder.projection and coder.channel.projection != "pca"
+            c.name: store.arrays(f"channels/{c.name}/projection")["correlations"]
+            for c in model.recipe.channels
+            if c.is_supervised
         },
     }
     if summary["accuracy"] is None:
         return content
     rows = [r for r, i in enumerate(images) if i.split == summary["scored_on"] and not i.error]
-    results = store.stage(RESULTS).take(rows, "predicted", "confidence")
+    results = store.stage("results").take(rows, "predicted", "confidence")
     scored = sorted(
         (
             _Verdict(images[row], int(number), str(model.classes[number]), float(confidence))
@@ -101,9 +101,9 @@ def _mistake(verdict: _Verdict) -> Tile:
     return Tile(image.name, embed(lambda: pixels(image)), caption)
 
 
-def _heat_map(model: Model, verdict: _Verdict) -> Tile:
+def _heat_map(model: Classifier, verdict: _Verdict) -> Tile:
     def draw() -> np.ndarray:
-        scene = Scene.load(verdict.image, model.recipe)
-        return overlay(scene.rgb, model.heat(next(model.describe([scene])), verdict.number))
+        scene = model.describer.scene(load_pixels(verdict.image, model.recipe.enough_pixels))
+        return overlay(scene.rgb, model.heat(scene, verdict.number))
 
     return Tile(verdict.image.name, embed(draw), verdict.label)

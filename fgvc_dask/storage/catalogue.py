@@ -105,6 +105,26 @@ def mixed(keys: np.ndarray, more: np.ndarray | int) -> np.ndarray:
     return (keys ^ (keys >> np.uint64(29))) * _ODD
 
 
+def text_keys(*columns: Iterable) -> np.ndarray:
+    """A uint64 for each row of some columns. They compare only within this process."""
+    return np.fromiter(map(hash, zip(*columns, strict=True)), np.int64).view(np.uint64)
+
+
+class KeyIndex:
+    """Finds the rows of keys."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._order = np.argsort(keys, kind="stable")
+        self._sorted = keys[self._order]
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """The first row that has each key, or −1."""
+        if not len(self._sorted):
+            return np.full(len(keys), -1)
+        places = np.searchsorted(self._sorted, keys).clip(max=len(self._sorted) - 1)
+        return np.where(self._sorted[places] == keys, self._order[places], -1)
+
+
 def _to_columns(images: Sequence[Image]) -> dict[str, np.ndarray]:
     columns = {
         name: np.array([getattr(image, name) for image in images], dtype)

@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import math
 import zlib
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -62,11 +61,6 @@ class Image:
         elif not file.size and not files.is_url(path):  # or a pipe, which would never end
             error = "the file is empty"
         return cls(path, name, stamp=file.stamp, error=error, **known)
-
-    @property
-    def identity(self) -> tuple:
-        """All that a result for this image may depend on."""
-        return self.digest, self.error != "", self.box
 
     @property
     def has_box(self) -> bool:
@@ -162,23 +156,3 @@ def printable(name: str) -> str:
     if name.isascii():
         return name
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
-def to_columns(images: Sequence[Image]) -> dict[str, np.ndarray]:
-    kinds: dict[Any, Any] = {str: TEXT, int: np.int64}
-    return {
-        field.name: np.array(
-            [getattr(image, field.name) for image in images], kinds.get(field.type, np.float64)
-        )
-        for field in dataclasses.fields(Image)
-    }
-
-
-def from_columns(columns: dict[str, np.ndarray]) -> list[Image]:
-    values: dict[str, Iterable] = {
-        field.name: columns[field.name].tolist()
-        for field in dataclasses.fields(Image)
-        if field.name in columns
-    }
-    values["box"] = (NO_BOX if math.isnan(box[0]) else tuple(box) for box in values["box"])
-    return [Image(*row) for row in zip(*values.values(), strict=True)]

@@ -93,7 +93,7 @@ def from_object(item: Any, enough_pixels: float = math.inf) -> Picture:
     if isinstance(item, bytes | bytearray | memoryview):
         return decode(bytes(item), enough_pixels)
     if hasattr(item, "read"):
-        return decode(_contents(item), enough_pixels)
+        return decode(file_contents(item), enough_pixels)
     return from_array(np.asarray(item), enough_pixels)
 
 
@@ -138,7 +138,7 @@ def _failures_as_reasons() -> Iterator[None]:
         raise UnreadableImage(f"truncated or damaged ({error})") from None
 
 
-def _contents(file: Any) -> bytes:
+def file_contents(file: Any) -> bytes:
     """All of an open file, wherever it had been read or written to, as Pillow takes one."""
     if isinstance(file, io.TextIOBase):
         raise UnreadableImage('the file is open as text, so open it with "rb"')

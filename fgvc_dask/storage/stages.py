@@ -1,32 +1,36 @@
-"""A stage: one Zarr group of a store, and the records that say which parts of it are done.
+"""A stage: one Zarr group of a store, with the records that say which parts of it are done.
 
-Record 0 lists the stage's own files, and record ``b + 1`` those of block ``b``. A record is written
-after its files, with their CRCs and the key of what they were made from. Every read checks them.
+Record 0 lists the stage's own files and its blocks' keys, and record ``b + 1`` the files of block
+``b``. Every read checks the key and the CRCs, so it never mixes two results.
 """
 
-import functools
 import hashlib
 import json
-import struct
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fgvc_dask.errors import DamagedStore
-from fgvc_dask.storage import files, staging
+from fgvc_dask.models.saved import Arrays, Named
+from fgvc_dask.storage import files, records, zarr_files
 from fgvc_dask.storage.lease import check_lease
-from fgvc_dask.storage.staging import GROUP, METADATA, Files
-
-RECORDS = "records"
-Arrays = dict[str, np.ndarray]
+from fgvc_dask.storage.records import PENDING, Record
+from fgvc_dask.storage.zarr_files import METADATA, Files
 
 
 def key_of(*inputs: Any) -> str:
-    """A short digest of everything that something is made from."""
-    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:20]
+    """A short digest of everything that something is made from: JSON values, and arrays."""
+    text = json.dumps(inputs, sort_keys=True, default=_array_digest)
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def _array_digest(array: np.ndarray) -> str:
+    is_text = array.dtype.kind in "TU"
+    data = "\0".join(array.tolist()).encode() if is_text else array.tobytes()
+    return hashlib.sha256(data).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -37,103 +41,100 @@ class Stage:
     name: str
     key: str  #: of what the stage is made from
     lease: str = ""  #: the token that allows writing
+    pending: bool = False  #: whether it is written beside a finished result, not in its place
 
     def done(self) -> bool:
-        return self._intact(0, self.key)
+        return not self.damage(0, self.key)
 
-    def save(self, arrays: Mapping[str, tuple[Sequence[str], np.ndarray]], **notes: Any) -> None:
-        """Write arrays, each given with its dimensions' names, and JSON ``notes`` about them."""
-        made = {METADATA: json.dumps(json.loads(GROUP) | {"attributes": notes}).encode()}
-        for name, (dims, array) in arrays.items():
-            metadata = staging.declare(
-                dims, array.shape, array.dtype, array.shape, compress=array.dtype.kind != "f"
-            )
-            made |= staging.under(name, {METADATA: metadata, **staging.encode(metadata, 0, array)})
+    def save(self, arrays: Named, **notes: Any) -> None:
+        """Write arrays, and JSON ``notes`` about them."""
         self.remove()
-        self._commit_own(made, range(0))
+        self._commit_header(zarr_files.encode_group(arrays, notes), {})
 
     def load(self) -> Arrays:
-        found = self._fetch(0)
-        return {
-            name: staging.decode(staging.within(name, found)) for name in staging.array_names(found)
-        }
+        return zarr_files.decode_group(self.own_files())
 
     def notes(self) -> dict[str, Any]:
-        return json.loads(self._fetch(0, [METADATA])[METADATA])["attributes"]
+        return json.loads(self.own_files(METADATA.__eq__)[METADATA])["attributes"]
 
-    def records(self) -> list[int]:
-        """The numbers of the records that the stage has when it is complete."""
-        blocks = range(*(self._record(0) or {}).get("blocks", [0]))
-        return [0, *(block + 1 for block in blocks)]
+    def own_files(self, wanted: Callable[[str], bool] = bool) -> Files:
+        """The files of record 0, or those of them whose paths are ``wanted``."""
+        return self._fetch(0, self.key, wanted)[1]
 
-    def damage(self, record: int) -> str:
+    def record_keys(self) -> dict[int, str | None]:
+        """The key of each record that the stage has when it is complete, by the record's number."""
+        header = next((record for _, record in self._records(0, self.key)), {})
+        return {0: self.key} | {b + 1: key for b, key in records.block_keys(header).items()}
+
+    def damage(self, record: int, key: str | None) -> str:
         """What is wrong with a record or its files; empty if nothing."""
         try:
-            self._fetch(record)
+            self._fetch(record, key)
         except DamagedStore as error:
             return str(error)
         return ""
 
     def remove(self) -> None:
+        """Delete it from where it is written."""
         check_lease(self.store, self.lease)
-        files.remove(self._records)
-        files.remove(f"{self.store}/{self.name}")
+        files.remove(records.records_folder(self._target, self.name))
+        files.remove(f"{self._target}/{self.name}")
 
     @property
-    def _records(self) -> str:
-        return f"{self.store}/{RECORDS}/{self.name.replace('/', '.')}"
+    def _target(self) -> str:
+        return f"{self.store}/{PENDING}" if self.pending else self.store
 
-    def _commit_own(self, made: Files, blocks: range, **facts: Any) -> None:
+    def _commit_header(self, made: Files, blocks: Mapping[int, str], **facts: Any) -> None:
         check_lease(self.store, self.lease)
-        folders = self.name.split("/")
-        for parent in (RECORDS, *("/".join(folders[:n]) for n in range(1, len(folders)))):
-            files.write(f"{self.store}/{parent}/{METADATA}", GROUP)
-        files.write(f"{self._records}/{METADATA}", _records_metadata(self.name, blocks.stop + 1))
-        self._commit(0, self.key, made, blocks=[blocks.start, blocks.stop], **facts)
+        count, dims = max(blocks, default=-1) + 2, [f"record of {self.name}"]
+        metadata = zarr_files.array_metadata(dims, [count], str, [1], compress=False)
+        files.write(f"{records.records_folder(self._target, self.name)}/{METADATA}", metadata)
+        self._commit(0, self.key, made, blocks=dict(blocks), **facts)
 
     def _commit(self, number: int, key: str, made: Files, **facts: Any) -> None:
         check_lease(self.store, self.lease)
         for path, data in made.items():
-            files.write(f"{self.store}/{self.name}/{path}", data)
+            files.write(f"{self._target}/{self.name}/{path}", data)
         crcs = {path: zlib.crc32(data) for path, data in made.items()}
-        text = json.dumps({"key": key, "files": crcs, **facts}).encode()
-        # Zarr's vlen-utf8 chunk of one string: the count, the length, the bytes.
-        files.write(f"{self._records}/c.{number}", struct.pack("<II", 1, len(text)) + text)
+        records.write_record(self._target, self.name, number, {"key": key, "files": crcs, **facts})
 
-    def _record(self, number: int) -> dict[str, Any] | None:
-        try:
-            record = json.loads(files.read(f"{self._records}/c.{number}")[8:])
-        except (FileNotFoundError, ValueError):
-            return None
-        return record if {"key", "files"} <= record.keys() else None
+    def _records(self, number: int, key: str | None) -> Iterator[tuple[str, Record]]:
+        """The records of this number and key, each with its place."""
+        # The store comes again last, as a record may move there between two looks.
+        for place in (self.store, f"{self.store}/{PENDING}", self.store):
+            record = records.read_record(place, self.name, number)
+            if record and key in (record["key"], None):
+                yield place, record
 
-    def _intact(self, number: int, key: str) -> bool:
-        record = self._record(number)
-        return record is not None and record["key"] == key and not self.damage(number)
+    def _fetch(
+        self, number: int, key: str | None, wanted: Callable[[str], bool] = bool
+    ) -> tuple[Record, Files]:
+        location = records.record_location(self.store, self.name, number)
+        failure = _damaged(location, "missing, damaged or replaced")
+        for place, record in self._records(number, key):
+            crcs = {path: crc for path, crc in record["files"].items() if wanted(path)}
+            try:
+                return record, {path: self._file(place, path, crc) for path, crc in crcs.items()}
+            except DamagedStore as error:
+                failure = error
+        raise failure
 
-    def _fetch(self, number: int, arrays: Iterable[str] | None = None) -> Files:
-        """A record's files, or those of some of its arrays."""
-        record, found = self._record(number), {}
-        if record is None:
-            raise self._damaged(f"{self._records}/c.{number}", "missing or damaged")
-        for path, crc in record["files"].items():
-            if arrays is None or path.split("/")[0] in arrays:
-                location = f"{self.store}/{self.name}/{path}"
-                try:
-                    found[path] = files.read(location)
-                except FileNotFoundError:
-                    raise self._damaged(location, "missing") from None
-                if zlib.crc32(found[path]) != crc:
-                    raise self._damaged(location, "damaged")
-        return found
-
-    @staticmethod
-    def _damaged(location: str, state: str) -> DamagedStore:
-        return DamagedStore(
-            f"{location} is {state}: run the command that made the store again to repair it."
-        )
+    def _file(self, place: str, path: str, crc: int) -> bytes:
+        """A pending record's file may already have moved into the store."""
+        state = "missing"
+        for folder in dict.fromkeys((place, self.store)):
+            try:
+                data = files.read(f"{folder}/{self.name}/{path}")
+            except FileNotFoundError:
+                continue
+            if zlib.crc32(data) == crc:
+                return data
+            state = "damaged"
+        raise _damaged(f"{self.store}/{self.name}/{path}", state)
 
 
-@functools.lru_cache(maxsize=128)
-def _records_metadata(stage: str, count: int) -> bytes:
-    return staging.declare([f"record of {stage}"], [count], str, [1], compress=False)
+def _damaged(location: str, state: str) -> DamagedStore:
+    return DamagedStore(
+        f"{location} is {state}: unless another run has just changed the store, run the command "
+        "that made it again to repair it."
+    )

@@ -1,23 +1,27 @@
 """The store: one Zarr v3 hierarchy for each run. ``docs/store.md`` specifies it."""
 
-import functools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from fgvc_dask.errors import DamagedStore, Error
-from fgvc_dask.storage import files, images
-from fgvc_dask.storage.images import Image
-from fgvc_dask.storage.stages import RECORDS, Stage
-from fgvc_dask.storage.staging import GROUP, METADATA
-from fgvc_dask.storage.tables import Column, Table
+from fgvc_dask.models.saved import Arrays
+from fgvc_dask.storage import files, records, settling
+from fgvc_dask.storage.catalogue import Catalogue
+from fgvc_dask.storage.image_tables import IMAGES, catalogue_parts, read_catalogue
+from fgvc_dask.storage.lease import check_lease
+from fgvc_dask.storage.records import PENDING, RECORDS
+from fgvc_dask.storage.stages import Stage
+from fgvc_dask.storage.tables import Table
+from fgvc_dask.storage.zarr_files import METADATA, Files, group_metadata
 
 FORMAT = "fgvc-dask"
-FORMAT_VERSION = 1
-IMAGES = "images"
-_IMAGES_PER_CHUNK = 2048
+FORMAT_VERSION = 2
+_NEW = {"format": FORMAT, "format_version": FORMAT_VERSION, "finished": False}
+_SPARE_ROOT = f"{RECORDS}/{METADATA}"
 
 
 @dataclass
@@ -35,10 +39,7 @@ class Store:
 
     @classmethod
     def open_finished(cls, location: files.Location) -> "Store":
-        store = cls.open(location)
-        if not store.finished:
-            raise Error(f"{store.location} is unfinished: run the command that began it again.")
-        return store
+        return cls.open(location).require_finished()
 
     @classmethod
     def open_or_create(cls, location: files.Location) -> "Store":
@@ -50,93 +51,132 @@ class Store:
         if found and (not found.is_folder or files.entries(location)):
             raise Error(f"{location} holds something that is not a store: choose a new path.")
         store = cls(location, {})
-        store.update(format=FORMAT, format_version=FORMAT_VERSION, finished=False)
+        store.amend(**_NEW)
         return store
 
     @property
     def finished(self) -> bool:
-        return self.attributes["finished"]
+        """While it is settling, the root tells other tools to wait, but our reads are sound."""
+        return self.attributes["finished"] or self.is_settling
 
-    def update(self, **attributes: Any) -> None:
+    @property
+    def is_settling(self) -> bool:
+        return self.attributes.get("settling", False)
+
+    @property
+    def format_version(self) -> int:
+        return self.attributes["format_version"]
+
+    def require_finished(self) -> "Store":
+        if not self.finished:
+            raise Error(f"{self.location} is unfinished: run the command that began it again.")
+        return self
+
+    def amend(self, **attributes: Any) -> None:
+        """Change some of the root's attributes, in one step."""
         self.attributes |= json.loads(json.dumps(attributes))  # as a reader will see them
-        root = json.loads(GROUP) | {"attributes": self.attributes}
-        files.write(f"{self.location}/{METADATA}", json.dumps(root, indent=1).encode())
+        for path in (METADATA, _SPARE_ROOT):
+            files.write(f"{self.location}/{path}", group_metadata(self.attributes))
 
     def refresh(self) -> None:
         self.attributes = Store.open(self.location).attributes
 
+    def finish(self, lease: str, **attributes: Any) -> None:
+        """Make the stages that these attributes name the store's result, in one step."""
+        check_lease(self.location, lease)
+        self.attributes = {}
+        self.amend(**_NEW, settling=True, **attributes)
+        self.settle()
+
+    def settle(self) -> None:
+        """Move the result's files to their own paths, and delete all others."""
+        settling.settle(self.location, list(self.stages()))
+        del self.attributes["settling"]
+        self.amend(finished=True)
+
+    def has(self, part: str) -> bool:
+        return part in self.attributes.get("stages", ())
+
     def stage(self, name: str) -> Table:
         """A stage of a finished run, to read."""
+        if not self.has(name):
+            raise DamagedStore(f"{self.location} lacks {name}: make it again with --overwrite.")
         return Table(self.location, name, self.attributes["stages"][name])
+
+    def arrays(self, part: str) -> Arrays:
+        return self.stage(part).load()
+
+    def notes(self, part: str) -> dict[str, Any]:
+        return self.stage(part).notes()
+
+    def group_files(self, part: str) -> Files:
+        return self.stage(part).own_files()
 
     def stages(self) -> list[Table]:
         return [self.stage(name) for name in self.attributes.get("stages", ())]
 
-    def records(self) -> list[tuple[Stage, int]]:
-        """Every completion record that a finished store should have."""
-        return [(stage, record) for stage in self.stages() for record in stage.records()]
+    def records(self) -> list[tuple[Stage, int, str | None]]:
+        """Every record that a finished store should have: its stage, number and key."""
+        return [
+            (stage, *record) for stage in self.stages() for record in stage.record_keys().items()
+        ]
 
     def damage(self) -> list[str]:
         """A sentence for each record whose files are not as they were written."""
         with ThreadPoolExecutor() as pool:
-            return list(filter(None, pool.map(lambda r: r[0].damage(r[1]), self.records())))
+            found = list(filter(None, pool.map(lambda r: r[0].damage(*r[1:]), self.records())))
+        if self.root_is_damaged():
+            found.append(f"{self.location}/{METADATA} is damaged: run its command again.")
+        return found
 
-    def images(self) -> list[Image]:
+    def root_is_damaged(self) -> bool:
+        return _attributes_in(f"{self.location}/{METADATA}") is None
+
+    def images(self) -> Catalogue:
         """The images, in the order of every array's rows."""
-        return read_images(self.stage(IMAGES))
+        return read_catalogue(self.stage(IMAGES))
 
-    def known_images(self) -> list[Image]:
-        """The images that the last run found, finished or not; none if they cannot be read."""
-        try:
-            return read_images(Table(self.location, IMAGES, self.attributes["images"]))
-        except (KeyError, DamagedStore):
-            return []
+    def image_parts(self) -> Iterator[Catalogue]:
+        """`images`, a few thousand at a time."""
+        return catalogue_parts(self.stage(IMAGES))
 
-    def prune(self, keep: Iterable[str], lease: str) -> None:
-        """Delete the stages that an earlier recipe left, and the groups that held only those."""
-        keep = set(keep)
-        for entry in files.entries(f"{self.location}/{RECORDS}"):
-            if entry.is_folder and (name := entry.name.replace(".", "/")) not in keep:
-                Stage(self.location, name, "", lease).remove()
-                while name := name.rpartition("/")[0]:
-                    if not any(e.is_folder for e in files.entries(f"{self.location}/{name}")):
-                        files.remove(f"{self.location}/{name}")
+    def zarr_group(self) -> Any:
+        """The hierarchy as other tools see it, read-only."""
+        import zarr
 
+        if Store.open(self.location).is_settling:
+            raise Error(
+                f"The arrays of {self.location} are being moved into place: wait, or if its "
+                "command was stopped, run that again."
+            )
+        return zarr.open_group(self.location, mode="r", use_consolidated=False)
 
-def write_images(table: Table, listed: list[Image]) -> None:
-    blocks = range(-(-len(listed) // _IMAGES_PER_CHUNK))
-    columns = {
-        name: Column(values.dtype, {"xywh": 4} if name == "box" else {})
-        for name, values in images.to_columns(listed[:1]).items()
-    }
-    table.declare(columns, len(listed), _IMAGES_PER_CHUNK, blocks)
-    for block in blocks:
-        rows = listed[block * _IMAGES_PER_CHUNK : (block + 1) * _IMAGES_PER_CHUNK]
-        table.write(block, table.key, images.to_columns(rows))
-
-
-def read_images(table: Table, rows: Iterable[int] | None = None) -> list[Image]:
-    """All of the images in a store's table of them, or some rows."""
-    if rows is not None:
-        return [_chunk(table, row // _IMAGES_PER_CHUNK)[row % _IMAGES_PER_CHUNK] for row in rows]
-    blocks = range(max(len(table.records()) - 1, 1))
-    return [image for block in blocks for image in images.from_columns(table.read(block))]
-
-
-@functools.lru_cache(maxsize=4)
-def _chunk(table: Table, block: int) -> list[Image]:
-    return images.from_columns(table.read(int(block)))
+    def known_images(self) -> Iterator[Catalogue]:
+        """The images that earlier runs found, finished or not, as far as they can be read."""
+        for place in (self.location, f"{self.location}/{PENDING}"):
+            if header := records.read_record(place, IMAGES, 0):
+                with suppress(DamagedStore):
+                    yield from catalogue_parts(Table(self.location, IMAGES, header["key"]))
 
 
 def _root_attributes(location: str) -> dict[str, Any] | None:
     found = files.entry(location)
-    try:
-        root = json.loads(files.read(f"{location}/{METADATA}")) if found and found.is_folder else {}
-    except (FileNotFoundError, ValueError):
+    if not found or not found.is_folder:
         return None
-    attributes = root.get("attributes", {})
-    if attributes.get("format") != FORMAT:
+    attributes = _attributes_in(f"{location}/{METADATA}")
+    if attributes is None and records.read_record(location, IMAGES, 0):  # only the root is lost
+        attributes = _attributes_in(f"{location}/{_SPARE_ROOT}") or dict(_NEW)
+    if attributes is None or attributes.get("format") != FORMAT:
         return None
     if attributes["format_version"] > FORMAT_VERSION:
         raise Error(f"{location} was written by a later release: upgrade fgvc-dask to open it.")
+    if not all(map(records.stays_inside, attributes.get("stages", ()))):
+        raise DamagedStore(f"{location} names files outside itself: make it again elsewhere.")
     return attributes
+
+
+def _attributes_in(metadata: str) -> dict[str, Any] | None:
+    try:
+        return dict(json.loads(files.read(metadata)).get("attributes", {}))
+    except (FileNotFoundError, ValueError, AttributeError):
+        return None

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
-from fgvc_dask.methods.tokens import Tokens
 from fgvc_dask.methods.segmentation.regions import LookAlikes, Regions, smoother
+from fgvc_dask.methods.tokens import Tokens
 
 ROUNDS = 3
 AFFINITY = 0.3  # tokens already agree within an object, so they need less smoothing than colours

@@ -1,5 +1,6 @@
 """Classification: descriptor → projection → encoder → classifier, for each channel, then fusion.
 
-`train` calls the stages in their order: splits, foreground, extraction, codebooks, encoding,
-classifiers, evaluation. `features` and `model` hold what is done to one image, in any of them.
+`train` and `update` call the stages in their order: foreground, description (a sample), codebooks,
+description (every vector), splits, classifiers, scoring. `predict`, `encode` and `evaluate` apply
+the `Classifier` that they leave.
 """

@@ -1,104 +1,175 @@
-"""Choose each channel's penalty and the fusion's weights on validation data, then fit."""
+"""Each channel's trial, which scores every training image out of fold, and its final classifier."""
 
-import concurrent.futures
 import dataclasses
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from fgvc_dask.methods import linear, metrics
-from fgvc_dask.methods.fusion import Fusion
-from fgvc_dask.pipelines.classification.model import save_parameters
-from fgvc_dask.pipelines.classification.regression import Rows, solve
+from fgvc_dask.methods import linear
+from fgvc_dask.methods.learners import choose_penalty
+from fgvc_dask.models.classifier import parameter_arrays, parameters_from
+from fgvc_dask.models.saved import Arrays
+from fgvc_dask.pipelines.classification import regression
+from fgvc_dask.pipelines.classification.fits import Fit
+from fgvc_dask.pipelines.classification.regression import LabelledVectors
+from fgvc_dask.pipelines.classification.splits import load_labels
+from fgvc_dask.pipelines.cluster.tasks import task
 from fgvc_dask.pipelines.runs import Run
-from fgvc_dask.recipes.classification import Channel, Recipe
-from fgvc_dask.storage.images import TEXT
+from fgvc_dask.recipes.channels import Channel
+from fgvc_dask.recipes.classification import Recipe
 from fgvc_dask.storage.stages import Stage
+from fgvc_dask.storage.tables import Table
 
-_Logits = Callable[[Rows, np.ndarray], np.ndarray]
-
-
-@dataclasses.dataclass(frozen=True)
-class Lesson:
-    """A channel's training rows, and the key of all that their vectors and labels came from."""
-
-    channel: Channel
-    rows: Rows
-    key: list
+_VERSION = 1
 
 
-def tune(run: Run, recipe: Recipe, lessons: Sequence[Lesson], validation_key: str) -> Stage:
-    """The ``fusion`` stage: each channel's penalty and weight, from the trial fit's vectors."""
-    held = [dataclasses.replace(lesson.rows, splits=("validation",)) for lesson in lessons]
-    truth, names = held[0].targets, [lesson.channel.name for lesson in lessons]
-    paths = [_penalties(lesson.channel) for lesson in lessons]
-    penalties = [path[len(path) // 2] for path in paths]  # if no class has an image to spare
-    fusion, accuracy = Fusion(np.full(len(lessons), 1 / len(lessons))), None
-    searches = []
-    if len(truth):
-        jobs = []
-        for name, lesson, rows, path in zip(names, lessons, held, paths, strict=True):
-            stage = run.stage(f"trial/{name}/search", lesson.key, validation_key, path)
-            jobs.append((stage, lesson.rows, _search, rows, path))
-            searches.append(stage)
-        _solve_all(run, "Choosing penalties", jobs)
+@dataclass(frozen=True)
+class Trial:
+    """Classifiers that hold out, fold by fold, the images that a channel's fit has not seen."""
 
-    stage = run.stage("fusion", names, penalties, recipe.fusion, [s.key for s in searches])
-    if stage.done():
-        return stage
-    if searches:
-        penalties = [search.notes()["penalty"] for search in searches]
-        logits = np.array([search.load()["logits"] for search in searches])
-        fusion = Fusion.fit(logits, truth, equal=recipe.fusion == "product")
-        accuracy = metrics.mean_class_accuracy(truth, fusion.probabilities(logits).argmax(axis=1))
-    columns = {"name": np.array(names, TEXT), "penalty": penalties, "weight": fusion.weights}
-    arrays = {name: (["channel"], np.asarray(values)) for name, values in columns.items()}
-    stage.save(arrays, taper=fusion.taper, validation_accuracy=accuracy)
-    return stage
+    vectors: LabelledVectors
+    half: int | None  #: the half of the folds that it scores, if not all
+    scores: Stage  #: the logits of its folds' rows, and the penalty
+    #: Fitted to all of the trial's images, to score any training images beyond those.
+    classifier: Stage | None
+
+    def covers(self, rows: np.ndarray) -> np.ndarray:
+        labels = load_labels(self.vectors.labels)
+        in_half = True if self.half is None else labels.fold[rows] % 2 == self.half
+        return labels.learned[rows] & in_half
+
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        """For rising rows that it covers."""
+        scores, in_trial = _arrays(self.scores), load_labels(self.vectors.labels).in_trial[rows]
+        logits = np.empty((len(rows), scores["logits"].shape[1]), np.float32)
+        logits[in_trial] = scores["logits"][np.searchsorted(scores["row"], rows[in_trial])]
+        if self.classifier and not in_trial.all():
+            logits[~in_trial] = _logits(self.vectors.table, rows[~in_trial], self.classifier)
+        return logits
+
+
+@dataclass(frozen=True)
+class ChannelStages:
+    """References to all that scores a channel's stored vectors."""
+
+    vectors: LabelledVectors
+    trials: Sequence[Trial]
+    classifier: Stage
+
+    @property
+    def penalty(self) -> float:
+        return self.trials[0].scores.notes()["penalty"]
+
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        """For rising rows, each from a classifier that has not learned from it."""
+        labels = load_labels(self.vectors.labels)
+        logits = np.empty((len(rows), len(labels.classes)), np.float32)
+        for trial in self.trials:
+            logits[trial.covers(rows)] = trial.logits(rows[trial.covers(rows)])
+        if (tested := ~labels.learned[rows]).any():
+            logits[tested] = _logits(self.vectors.table, rows[tested], self.classifier)
+        return logits
 
 
 def fit_classifiers(
-    run: Run, title: str, group: str, lessons: Sequence[Lesson], tuned: Stage
-) -> list[Stage]:
-    jobs = []
-    for lesson, penalty in zip(lessons, tuned.load()["penalty"].tolist(), strict=True):
-        stage = run.stage(f"{group}/{lesson.channel.name}/classifier", lesson.key, penalty)
-        jobs.append((stage, lesson.rows, _fit, penalty))
-    _solve_all(run, title, jobs)
-    return [job[0] for job in jobs]
+    run: Run,
+    recipe: Recipe,
+    tables: Mapping[str, Table],
+    labels: Stage,
+    penalties: Mapping[str, float],
+) -> list[ChannelStages]:
+    """``penalties`` has any that are already chosen, by the channel's name."""
+    known = load_labels(labels)
+    sizes = int(known.learned.sum()), int(known.in_trial.sum())
+    channels, tasks, by_blocks = [], {}, []
+    for channel in recipe.channels:
+        table = tables[Fit(channel).table]
+        vectors = LabelledVectors(channel, recipe.vector_length(channel), table, labels)
+        given = channel.penalty or penalties.get(channel.name)
+        path = (given,) if given else vectors.learner.penalties
+        channels.append(stages := _stages(run, vectors, tables, path))
+        in_one_task = regression.fits_one_task(*sizes, vectors.length)
+        tasks[channel.name] = task(_learn, stages, path, in_one_task)
+        if not in_one_task:
+            by_blocks.append(stages)
+    longest_first = sorted(recipe.channels, key=recipe.vector_length, reverse=True)
+    run.cluster.compute("Fitting classifiers", [tasks[channel.name] for channel in longest_first])
+    for stages in by_blocks:
+        start = stages.trials[0].classifier
+        if start and not stages.classifier.done():
+            with run.cluster.progress.step(f"Fitting {stages.vectors.channel.name} by blocks", 1):
+                regression.fit_by_blocks(
+                    run.cluster, stages.vectors, stages.penalty, start, stages.classifier
+                )
+    return channels
 
 
-def _penalties(channel: Channel) -> Sequence[float]:
-    return [channel.penalty] if channel.penalty else linear.PENALTIES[channel.classifier]
+def _stages(
+    run: Run, vectors: LabelledVectors, tables: Mapping[str, Table], path: Sequence[float]
+) -> ChannelStages:
+    channel: Channel = vectors.channel
+    fits, labels = Fit.all_of(channel), load_labels(vectors.labels)
+    keys = [tables[fit.table].key for fit in fits]
+    made_from = [_VERSION, keys, vectors.labels.key, channel.classifier, path]
+    has_more = not np.array_equal(labels.learned, labels.in_trial)
+    trials = []
+    for fit in fits[1:] or fits:
+        group = fit.group if channel.is_supervised else f"trial/{channel.name}"
+        scores = run.stage(f"{group}/scores", made_from)
+        classifier = run.stage(f"{group}/classifier", made_from) if has_more else None
+        seen = dataclasses.replace(vectors, table=tables[fit.table])
+        trials.append(Trial(seen, fit.without_half, scores, classifier))
+    classifier = run.stage(f"channels/{channel.name}/classifier", made_from)
+    return ChannelStages(vectors, trials, classifier)
 
 
-def _solve_all(run: Run, title: str, jobs: Sequence[tuple]) -> None:
-    """Run the channels side by side, so that one's gradients fill the cluster while another's
-    solver takes its step. Each job is a stage, its rows, and a function with its arguments."""
-
-    def run_one(stage: Stage, rows: Rows, use: Callable, *args: object) -> None:
-        scratch = Stage(stage.store, f"{stage.name}-step", stage.key, stage.lease)
-        solve(run.cluster, rows, scratch, use, stage, *args)
-
-    jobs = sorted((job for job in jobs if not job[0].done()), key=lambda job: -job[1].length)
-    if not jobs:
-        return
-    pool = concurrent.futures.ThreadPoolExecutor(len(jobs))
-    try:
-        with run.cluster.progress.step(title, len(jobs)) as advance:
-            for job in concurrent.futures.as_completed([pool.submit(run_one, *j) for j in jobs]):
-                job.result()
-                advance()
-    finally:
-        pool.shutdown(wait=False)  # they stop when the cluster's session does
+def _learn(stages: ChannelStages, path: Sequence[float], in_one_task: bool) -> None:
+    for trial in stages.trials:
+        # If the trial's images and vectors are the final ones, its solver serves for both.
+        is_final = trial.half is None and trial.classifier is None
+        fitted = stages.classifier if is_final else trial.classifier
+        if not (trial.scores.done() and (fitted is None or fitted.done())):
+            _try_out(trial, path, fitted)
+        path = [stages.penalty]
+    if in_one_task and not stages.classifier.done():
+        regression.fit_in_memory(stages.vectors, stages.penalty, stages.classifier)
 
 
-def _search(
-    stage: Stage, held: Rows, penalties: Sequence[float], problem: linear.Problem, logits: _Logits
-) -> None:
-    penalty, _, scores = linear.search(problem, lambda p: logits(held, p), held.targets, penalties)
-    stage.save({"logits": (["validation_image", "class"], scores)}, penalty=penalty)
+def _try_out(trial: Trial, path: Sequence[float], fitted: Stage | None) -> None:
+    labels, learner = load_labels(trial.vectors.labels), trial.vectors.learner
+    rows = np.flatnonzero(labels.in_trial)
+    count = learner.folds(len(rows), trial.vectors.length, len(labels.classes))
+    covered = trial.covers(rows)
+    folds = [np.flatnonzero(covered & (labels.fold[rows] % count == f)) for f in range(count)]
+    folds = [fold for fold in folds if 0 < len(fold) < len(rows)]
+    solver = learner.solver(trial.vectors.examples(rows))
+    counted = labels.validating[rows]
+    penalty, held_out = choose_penalty(solver, folds, labels.label[rows], counted, path)
+    logits = np.zeros((len(rows), len(labels.classes)), np.float32)
+    for fold in reversed(folds):
+        logits[fold] = held_out.pop()
+    arrays = {
+        "row": (["trial_image"], rows[covered]),
+        "logits": (["trial_image", "class"], logits[covered]),
+    }
+    if fitted:
+        parameters = solver.parameters(penalty)
+        del solver  # saving takes memory too
+        fitted.save(parameter_arrays(parameters))
+    trial.scores.save(arrays, penalty=penalty)
 
 
-def _fit(stage: Stage, penalty: float, problem: linear.Problem, _: _Logits) -> None:
-    save_parameters(stage, linear.fit(problem, penalty))
+def _logits(table: Table, rows: np.ndarray, classifier: Stage) -> np.ndarray:
+    return linear.logits(table.column("vectors", rows), _parameters(classifier))
+
+
+@functools.lru_cache(maxsize=16)
+def _parameters(stage: Stage) -> np.ndarray:
+    return parameters_from(stage.load())
+
+
+@functools.lru_cache(maxsize=16)
+def _arrays(stage: Stage) -> Arrays:
+    return stage.load()

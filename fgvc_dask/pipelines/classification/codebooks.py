@@ -1,158 +1,147 @@
-"""Fit each channel's projection and codebook, from the descriptors in the store."""
+"""Fit each channel's projection and codebook, from covariances that are reduced by tree."""
 
 import dataclasses
-import zlib
-from collections import defaultdict
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from fgvc_dask.methods import projections
-from fgvc_dask.methods.encoders import sample_size
 from fgvc_dask.methods.moments import Moments
-from fgvc_dask.pipelines.classification import extraction
-from fgvc_dask.pipelines.classification.coders import ENCODERS, Coder
-from fgvc_dask.pipelines.classification.extraction import Source
-from fgvc_dask.pipelines.classification.splits import Fit, load_labels
+from fgvc_dask.models import vectorisers
+from fgvc_dask.models.vectorisers import Pool, Pooling
+from fgvc_dask.pipelines.blocks import in_blocks
+from fgvc_dask.pipelines.classification.description import (
+    Description,
+    Sample,
+    as_features,
+    descriptor_tables,
+    draw,
+)
+from fgvc_dask.pipelines.classification.fits import Fit
+from fgvc_dask.pipelines.classification.splits import load_labels
 from fgvc_dask.pipelines.cluster.tasks import task, tree
-from fgvc_dask.pipelines.inventory import in_blocks
 from fgvc_dask.pipelines.runs import Run
-from fgvc_dask.recipes.classification import Channel
-from fgvc_dask.storage.store import read_images
+from fgvc_dask.storage.image_tables import read_images
+from fgvc_dask.storage.stages import Stage
 from fgvc_dask.storage.tables import Table
 
-_POOL = 100_000  # descriptors that codebooks are fitted on, at most
-_LEAVES = 256
-_IMAGES_PER_LEAF = 256
+_POOL = 2**17  # descriptors that codebooks are fitted on, at most
+_IMAGES_PER_LEAF = 64
 
 
 @dataclass(frozen=True)
 class _Summary:
-    """Of some images' descriptors: their moments, and a bounded pool of them."""
+    """Of some images' descriptors."""
 
-    moments: Moments
-    pool: tuple[np.ndarray, ...]  #: values, positions and labels
+    moments: tuple[Moments, ...]  #: of each half of the folds
+    pool: Pool  #: a bounded sample
+    halves: np.ndarray  #: of the pool's descriptors
 
-    def __add__(self, other: "_Summary") -> "_Summary":
-        pool = map(np.concatenate, zip(self.pool, other.pool, strict=True))
-        return _Summary(self.moments + other.moments, tuple(pool))
+    def learned_by(self, fit: Fit) -> tuple[Moments, Pool]:
+        even, odd = self.moments
+        if not fit.channel.is_supervised:
+            both = even + odd
+            one_class = Moments(both.counts.sum()[None], both.sums.sum(axis=0)[None], both.products)
+            return one_class, self.pool._replace(labels=np.zeros_like(self.pool.labels))
+        kept = self.halves != fit.without_half
+        if kept.all() or not kept.any():  # with all in one half, no image is scored by this fit
+            return even + odd, self.pool
+        return even if fit.without_half else odd, Pool(*(column[kept] for column in self.pool))
 
 
-_BySplit = dict[str, _Summary]
-
-
-def fit_coders(run: Run, source: Source, fits: Sequence[Fit]) -> dict[Fit, list[Coder]]:
-    """Every channel's coder in every fit. The last fit is the one that learns from most images."""
-    coders = {fit: [_coder(run, source, fit, c) for c in source.recipe.channels] for fit in fits}
-    final, tasks = fits[-1], []
-    blocks = run.blocks(range(len(final.rows)))
-    per_leaf = max(-(-len(blocks) // _LEAVES), _IMAGES_PER_LEAF // run.block_size)
-    for name in source.recipe.used:
-        leaves = [
-            task(_summarise, source, name, run.table, final, [(b, run.rows(b)) for b in part])
-            for part in in_blocks(blocks, per_leaf)
-        ]
-        summary = tree(_merge, leaves)
-        tasks += [
-            task(_fit, coder, fit.splits, after=[summary])
-            for fit in fits
-            for coder in coders[fit]
-            if coder.channel.descriptor == name and not _done(coder)
-        ]
+def fit_codebooks(run: Run, description: Description, tables: dict[str, Table]) -> tuple[Fit, ...]:
+    """Every fit of every channel that has a projection and a codebook."""
+    channels = [channel for channel in description.recipe.channels if channel.is_fitted]
+    fits = [_with_stages(run, description, fit) for c in channels for fit in Fit.all_of(c)]
+    leaf_size = max(_IMAGES_PER_LEAF, run.block_size)
+    parts, tasks = in_blocks(range(description.sample.images), leaf_size), []
+    for name, table in descriptor_tables(tables, channels).items():
+        has_all = description.keeps_all(name)
+        source = _Source(table, run.catalogue, description.labels, description.sample, has_all)
+        summary = tree(_merge, [task(source.summarise, rows) for rows in parts])
+        takers = [fit for fit in fits if fit.channel.descriptor == name and not _is_done(fit)]
+        tasks += [task(_fit, fit, after=[summary]) for fit in takers]
     run.cluster.compute("Fitting projections and codebooks", tasks)
-    return coders
+    return tuple(fits)
 
 
-def _coder(run: Run, source: Source, fit: Fit, channel: Channel) -> Coder:
-    if channel.projection == "none":
-        return Coder(channel)
-    group, data = (
-        f"{fit.group}/{channel.name}",
-        [source.key(channel.descriptor), source.quota, fit.key],
-    )
-    axes = channel.model_dump(include={"projection", "dimensions", "alpha", "beta"})
-    words = channel.model_dump(include={"name", "position", "encoder", "components"})
-    return Coder(
-        channel,
-        run.stage(f"{group}/projection", data, axes),
-        run.stage(f"{group}/codebook", data, axes, words, _pool_share(source, fit)),
+def keep_codebooks(run: Run, description: Description) -> tuple[Fit, ...]:
+    """The fits of the store's finished result."""
+    channels = [channel for channel in description.recipe.channels if channel.is_fitted]
+    return tuple(
+        dataclasses.replace(
+            fit,
+            projection=run.keep(f"{fit.group}/projection"),
+            codebook=run.keep(f"{fit.group}/codebook"),
+        )
+        for channel in channels
+        for fit in Fit.all_of(channel)
     )
 
 
-def _done(coder: Coder) -> bool:
-    return all(stage.done() for stage in (coder.projection, coder.codebook) if stage)
+def _with_stages(run: Run, description: Description, fit: Fit) -> Fit:
+    sample = description.sample
+    made_from = [
+        vectorisers.VERSION,
+        fit.channel.model_dump(exclude={"classifier", "penalty"}),
+        description.settings(fit.channel.descriptor),
+        run.contents[: sample.images],
+        sample.quota,
+    ]
+    if fit.channel.is_supervised and description.labels:
+        labels, rows = load_labels(description.labels), slice(sample.images)
+        made_from += [labels.classes, labels.label[rows], labels.fold[rows] % 2, fit.without_half]
+    projection = run.stage(f"{fit.group}/projection", made_from)
+    codebook = run.stage(f"{fit.group}/codebook", made_from)
+    return dataclasses.replace(fit, projection=projection, codebook=codebook)
 
 
-def _pool_share(source: Source, fit: Fit) -> float:
-    """How many descriptors an image gives to the pool, on average."""
-    return _POOL / len(load_labels(fit.labels).rows("train", "validation", "holdout"))
+def _is_done(fit: Fit) -> bool:
+    return all(stage and stage.done() for stage in (fit.projection, fit.codebook))
 
 
-def _summarise(
-    source: Source, name: str, table: Table, final: Fit, blocks: Sequence[tuple[int, range]]
-) -> _BySplit:
-    labels, share, parts = load_labels(final.labels), _pool_share(source, final), list[_BySplit]()
-    for block, rows in blocks:
-        columns = source.stored[name].read(block)
-        drawn, pooled = defaultdict(list), defaultdict(list)
-        for index, image in enumerate(read_images(table, rows)):
-            if image.error or image.split not in final.splits:
-                continue
-            features = extraction.from_columns(columns, index)
-            if extraction.keeps_all(source.recipe.descriptors[name]):
-                features = extraction.sample(features, image, source.quota)
-            y = np.full(len(features.values), labels.label[rows[index]])
-            given = int(share + image.rng().random())
-            drawn[image.split].append((features.values, y))
-            pooled[image.split].append((features.values[:given], features.xy[:given], y[:given]))
-        summaries = {}
-        for split, pool in pooled.items():
-            x, y = _joined(drawn[split])
-            summaries[split] = _Summary(Moments.of(x, y, len(labels.classes)), _joined(pool))
-        parts = [_merge(*parts, summaries)]
-    return parts[0]
+@dataclass(frozen=True)
+class _Source:
+    descriptors: Table
+    catalogue: Table
+    labels: Stage | None  #: none if no channel is supervised
+    sample: Sample
+    has_all: bool  #: of each image's descriptors, and not only its share of the sample
+
+    def summarise(self, rows: range) -> _Summary:
+        features = list(map(as_features, self.descriptors.rows(rows)))
+        if self.has_all:
+            pairs = zip(features, read_images(self.catalogue, rows), strict=True)
+            features = [draw(whole, image, self.sample.quota) for whole, image in pairs]
+        sizes = [len(image.xy) for image in features]
+        values = np.concatenate([image.values for image in features])
+        xy = np.concatenate([image.xy for image in features])
+        labels, halves, n_classes = self._labels(rows)
+        labels, halves = np.repeat(labels, sizes), np.repeat(halves, sizes)
+        moments = [Moments.of(values[halves == h], labels[halves == h], n_classes) for h in (0, 1)]
+        share = math.ceil(_POOL / self.sample.images)
+        pooled = np.concatenate([np.arange(size) < share for size in sizes])
+        pool = Pool(values[pooled], xy[pooled], labels[pooled])
+        return _Summary(tuple(moments), pool, halves[pooled])
+
+    def _labels(self, rows: range) -> tuple[np.ndarray, np.ndarray, int]:
+        """Each row's class and half, and the number of classes."""
+        if not self.labels:
+            return np.zeros(len(rows), int), np.zeros(len(rows), int), 1
+        labels = load_labels(self.labels)
+        return labels.label[rows], labels.fold[rows] % 2, len(labels.classes)
 
 
-def _joined(rows: Sequence[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
-    return tuple(map(np.concatenate, zip(*rows, strict=True)))
+def _merge(first: _Summary, *others: _Summary) -> _Summary:
+    moments = [sum((other.moments[h] for other in others), first.moments[h]) for h in (0, 1)]
+    pools = [summary.pool for summary in (first, *others)]
+    pool = Pool(*map(np.concatenate, zip(*pools, strict=True)))
+    halves = np.concatenate([summary.halves for summary in (first, *others)])
+    return _Summary(tuple(moments), pool, halves)
 
 
-def _merge(*parts: _BySplit) -> _BySplit:
-    merged: _BySplit = {}
-    for part in parts:
-        for split, summary in part.items():
-            merged[split] = merged[split] + summary if split in merged else summary
-    return merged
-
-
-def _fit(coder: Coder, splits: Sequence[str], by_split: _BySplit) -> None:
-    assert coder.projection and coder.codebook
-    first, *rest = (by_split[split] for split in splits if split in by_split)
-    summary, channel = sum(rest, first), coder.channel
-    if channel.projection == "pca":
-        projection = projections.pca(summary.moments, channel.dimensions)
-    else:
-        projection = projections.cca(summary.moments, channel.dimensions, channel.alpha)
-    arrays = {
-        "mean": (["value"], projection.mean),
-        "axes": (["value", "dimension"], projection.axes),
-        "correlations": (["dimension"], projection.correlations),
-        "class_scores": (["class", "dimension"], projection.class_scores),
-    }
-    if channel.projection == "pcca":
-        posterior = projections.Posterior(projection, channel.beta)
-        arrays["variance_given_x"] = ["dimension"], posterior.variance_given_x
-        arrays["variance_given_xy"] = ["dimension"], posterior.variance_given_xy
-    if not coder.projection.done():
-        coder.projection.save(arrays)
-
-    rng = np.random.default_rng(zlib.crc32(channel.name.encode()))
-    chosen = rng.permutation(len(summary.pool[0]))[: sample_size(channel.components)]
-    values, xy, labels = (column[chosen] for column in summary.pool)
-    points = coder.points(projection.scores(values), xy, labels)
-    encoder = ENCODERS[channel.encoder].fit(points, channel.components, rng)
-    dims = ["component", "dimension"]
-    coder.codebook.save(
-        {name: (dims[: a.ndim], a) for name, a in dataclasses.asdict(encoder).items()}
-    )
+def _fit(fit: Fit, summary: _Summary) -> None:
+    assert fit.projection and fit.codebook
+    projection, codebook = Pooling.fit(fit.channel, *summary.learned_by(fit)).arrays()
+    fit.projection.save(projection)
+    fit.codebook.save(codebook)

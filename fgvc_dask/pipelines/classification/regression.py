@@ -10,129 +10,125 @@ from typing import Any
 import numpy as np
 
 from fgvc_dask.methods import linear
+from fgvc_dask.methods.learners import LEARNERS, Learner, Ridge
+from fgvc_dask.methods.linear import Examples
 from fgvc_dask.methods.metrics import balancing_weights
-from fgvc_dask.pipelines.classification.model import load_parameters, save_parameters
+from fgvc_dask.methods.ridge import NormalEquations
+from fgvc_dask.models.classifier import parameter_arrays, parameters_from
 from fgvc_dask.pipelines.classification.splits import load_labels
 from fgvc_dask.pipelines.cluster.session import Cluster
 from fgvc_dask.pipelines.cluster.tasks import task, tree
+from fgvc_dask.recipes.channels import Channel
 from fgvc_dask.storage.stages import Stage, key_of
 from fgvc_dask.storage.tables import Table
 
-#: One task takes up to this many values, or eight times as many in few enough rows to be solved
-#: through their Gram matrix. Either way it needs about a gigabyte at most.
-IN_MEMORY_VALUES = 2**25
-_GRAM_ROWS = 10_000
+IN_MEMORY_VALUES = 2**26  #: of vectors, that one task takes even if they are more than the trial's
+_LONGEST_DIRECT = 4096  # vectors, whose normal equations take 134 MB
 _ROWS_PER_LEAF = 8192
+_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
-class Rows:
-    """A reference to some splits' vectors and labels."""
+class LabelledVectors:
+    """A reference to a channel's vectors, and to their labels."""
 
+    channel: Channel
+    length: int
     table: Table
-    length: int  #: of a vector
     labels: Stage
-    splits: tuple[str, ...]
-    kind: linear.Kind  #: of the classifier that learns from them
 
     @property
-    def numbers(self) -> np.ndarray:
-        return _members(self.labels, self.splits)[0]
+    def learner(self) -> Learner:
+        return LEARNERS[self.channel.classifier]
 
-    @property
-    def targets(self) -> np.ndarray:
-        return load_labels(self.labels).label[self.numbers]
+    def examples(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Examples:
+        """At rising rows. By default every class counts equally, as it does in the score."""
+        labels = load_labels(self.labels)
+        targets = labels.label[rows]
+        weights = balancing_weights(targets) if weights is None else weights
+        return Examples(self.table.column("vectors", rows), targets, weights, len(labels.classes))
 
-    @property
-    def weights(self) -> np.ndarray:
-        """Every class counts equally, as it does in the score."""
-        return _members(self.labels, self.splits)[1]
-
-    @property
-    def n_classes(self) -> int:
-        return len(load_labels(self.labels).classes)
-
-    @property
-    def fit_in_one_task(self) -> bool:
-        n = len(self.numbers)
-        return n * self.length <= IN_MEMORY_VALUES * (8 if n <= _GRAM_ROWS else 1)
-
-    def pieces(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
-        """A span of these rows, a stored block at a time: where each piece is, and its vectors."""
-        for vectors in self.table.pieces(self.numbers[start:stop], "vectors"):
-            yield slice(start, start + len(vectors)), vectors
-            start += len(vectors)
+    def leaf(self, start: int) -> Iterator[Examples]:
+        """A span of the rows that are learned from, a little at a time."""
+        rows, weights = _learned(self.labels)
+        for first in range(start, min(start + _ROWS_PER_LEAF, len(rows)), _ROWS_AT_ONCE):
+            part = slice(first, min(first + _ROWS_AT_ONCE, start + _ROWS_PER_LEAF))
+            yield self.examples(rows[part], weights[part])
 
 
-@functools.lru_cache(maxsize=8)
-def _members(stage: Stage, splits: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
-    labels = load_labels(stage)
-    rows = labels.rows(*splits)
-    return rows, balancing_weights(labels.label[rows]) if len(rows) else np.empty(0)
+def fits_one_task(learned: int, in_trial: int, length: int) -> bool:
+    return learned == in_trial or learned * length <= IN_MEMORY_VALUES
 
 
-def solve(
-    cluster: Cluster, rows: Rows, scratch: Stage, use: Callable[..., None], *args: Any
+def is_solved_directly(learner: Learner, length: int) -> bool:
+    """Whether a fit by blocks needs only one pass."""
+    return isinstance(learner, Ridge) and length <= _LONGEST_DIRECT
+
+
+def fit_in_memory(vectors: LabelledVectors, penalty: float, stage: Stage) -> None:
+    solver = vectors.learner.solver(vectors.examples(*_learned(vectors.labels)))
+    parameters = solver.parameters(penalty)
+    del solver  # saving takes memory too
+    stage.save(parameter_arrays(parameters))
+
+
+def fit_by_blocks(
+    cluster: Cluster, vectors: LabelledVectors, penalty: float, start: Stage, stage: Stage
 ) -> None:
-    """Call ``use(*args, problem, logits)`` where the problem can be solved.
+    """Sum by tree the normal equations, or else each gradient of a descent from ``start``.
 
-    ``logits(rows, parameters)`` scores any rows. By blocks, the solver runs here and each gradient
-    on the cluster; the parameters reach the workers through ``scratch``, not through the graph.
+    The descent runs here. Its parameters reach the workers through the store, not the graph.
     """
-    if rows.fit_in_one_task:
-        cluster.compute("", [task(_in_memory, rows, use, args)])
+    starts = range(0, len(_learned(vectors.labels)[0]), _ROWS_PER_LEAF)
+    mean = cluster.compute("", [task(_middle, vectors)])[0]
+
+    def total(function: Callable, *args: Any) -> Any:
+        return tree(_add, [task(function, vectors, *args, start) for start in starts])
+
+    if is_solved_directly(vectors.learner, vectors.length):
+        cluster.compute("", [task(_solve, penalty, stage, after=[total(_equations, mean)])])
         return
     steps = itertools.count()
 
-    def share(parameters: np.ndarray) -> Stage:
-        stage = Stage(scratch.store, scratch.name, key_of(scratch.key, next(steps)), scratch.lease)
-        save_parameters(stage, parameters)
-        return stage
+    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        key = key_of(stage.key, next(steps), stage.lease)
+        step = Stage(stage.store, f"{stage.name}-step", key, stage.lease, pending=True)
+        step.save(parameter_arrays(parameters))
+        return cluster.compute("", [total(_gradient, step)])[0]
 
-    def leaves(function: Callable, rows: Rows, *args: Any) -> list:
-        starts = range(0, len(rows.numbers), _ROWS_PER_LEAF)
-        return [task(function, rows, *args, start, start + _ROWS_PER_LEAF) for start in starts]
-
-    def total(function: Callable, *args: Any) -> Any:
-        return cluster.compute("", [tree(_add, leaves(function, rows, *args))])[0]
-
-    def logits(scored: Rows, parameters: np.ndarray) -> np.ndarray:
-        return np.concatenate(
-            cluster.compute("", leaves(_stored_logits, scored, share(parameters)))
-        )
-
-    mean = total(_sum)[0] / len(rows.numbers)
-    use(*args, linear.Problem(lambda p: total(_loss, share(p)), mean, rows.n_classes), logits)
-    scratch.remove()
+    parameters = linear.descend(objective, mean, penalty, parameters_from(start.load()))
+    stage.save(parameter_arrays(parameters))
 
 
-def _in_memory(rows: Rows, use: Callable[..., None], args: tuple) -> None:
-    x = np.empty((len(rows.numbers), rows.length), np.float16)
-    for span, vectors in rows.pieces():
-        x[span] = vectors
-    use(*args, linear.in_memory(x, rows.targets, rows.weights, rows.n_classes, rows.kind), _logits)
+@functools.lru_cache(maxsize=2)
+def _learned(stage: Stage) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are learned from, and their weights."""
+    labels = load_labels(stage)
+    rows = np.flatnonzero(labels.learned)
+    return rows, balancing_weights(labels.label[rows])
 
 
-def _logits(
-    rows: Rows, parameters: np.ndarray, start: int = 0, stop: int | None = None
-) -> np.ndarray:
-    return np.concatenate([linear.logits(x, parameters) for _, x in rows.pieces(start, stop)])
+@functools.lru_cache(maxsize=1)
+def _step_parameters(step: Stage) -> np.ndarray:
+    return parameters_from(step.load())
 
 
-def _stored_logits(rows: Rows, parameters: Stage, start: int, stop: int) -> np.ndarray:
-    return _logits(rows, load_parameters(parameters), start, stop)
+def _middle(vectors: LabelledVectors) -> np.ndarray:
+    """A point near the mean of all the vectors, as the first rows are a fair sample."""
+    return next(vectors.leaf(0)).x.mean(axis=0, dtype=np.float32)
 
 
-def _sum(rows: Rows, start: int, stop: int) -> tuple[np.ndarray]:
-    return (np.sum([x.sum(axis=0, dtype=float) for _, x in rows.pieces(start, stop)], axis=0),)
+def _equations(vectors: LabelledVectors, origin: np.ndarray, start: int) -> tuple:
+    return functools.reduce(_add, ((NormalEquations.of(e, origin),) for e in vectors.leaf(start)))
 
 
-def _loss(rows: Rows, stage: Stage, start: int, stop: int) -> tuple[float, np.ndarray]:
-    parameters, targets, weights = load_parameters(stage), rows.targets, rows.weights
-    parts = (
-        linear.loss_and_gradient(x, targets[span], weights[span], parameters, rows.kind)
-        for span, x in rows.pieces(start, stop)
-    )
+def _solve(penalty: float, stage: Stage, total: tuple[NormalEquations]) -> None:
+    stage.save(parameter_arrays(total[0].solve(penalty)))
+
+
+def _gradient(vectors: LabelledVectors, step: Stage, start: int) -> tuple[float, np.ndarray]:
+    parameters, loss = _step_parameters(step), vectors.learner.loss
+    parts = (linear.loss_and_gradient(part, parameters, loss) for part in vectors.leaf(start))
     return functools.reduce(_add, parts)
 
 

@@ -1,109 +1,59 @@
-"""Which images train, which validate and which are scored."""
+"""Which images are learned from, which are scored, and which fold each is held out in."""
 
-import dataclasses
 import functools
 import logging
-from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from fgvc_dask.errors import Error, UnreadableImage
-from fgvc_dask.pipelines.classification.features import box_window
+from fgvc_dask.errors import Error
+from fgvc_dask.methods import folds
+from fgvc_dask.methods.learners import FEWEST_FOLDS
+from fgvc_dask.pipelines.classification.copies import find_copies
 from fgvc_dask.pipelines.runs import Run
-from fgvc_dask.storage.images import TEXT, Image
-from fgvc_dask.storage.stages import Stage, key_of
+from fgvc_dask.storage.catalogue import Catalogue, text_keys
+from fgvc_dask.storage.checks import check_images
+from fgvc_dask.storage.stages import Stage
+from fgvc_dask.storage.tables import Table
 
-#: A hold-out is a test split of our own making; unlike the user's, the final model trains on it.
+#: Where the user gives no split, every image is in the hold-out: each fold is scored in its turn.
 SPLITS = ("train", "validation", "holdout", "test")
+COPIES = "copies"
 MAX_CLASSES = 20_000
-_HELD_SHARE = 0.2
-_ENOUGH_VALIDATION = 5000
+_TRIAL_IMAGES = 12_500  # which one worker can hold
+_TRIAL_IMAGES_A_CLASS = 4
 log = logging.getLogger(__name__)
-
-
-def arrange(images: list[Image]) -> list[Image]:
-    """Split the images, and order them: those that are learned from, scored, and left out.
-
-    Both depend on pixels and labels alone, so one data set gives one model, however it is listed.
-    """
-    images = [with_sound_box(image) for image in images]
-    known = {i.label for i in images if not i.error and i.split != "test"}
-    if not 2 <= len(known) <= MAX_CLASSES:
-        raise Error(
-            f"A classifier needs readable training images of 2 to {MAX_CLASSES:,} classes, and "
-            f"there are {len(known):,}: put each class in its own folder, or give it its own label."
-        )
-    unseen = "its class has no training images"
-    images = [i if i.error or i.label in known else i.left_out(unseen) for i in images]
-    usable = [image for image in images if not image.error]
-    if not usable[0].split:
-        usable = [dataclasses.replace(image, split="train") for image in usable]
-        usable = _hold(usable, "holdout", _HELD_SHARE)
-    if all(image.split != "validation" for image in usable):
-        training = sum(image.split == "train" for image in usable)
-        usable = _hold(usable, "validation", min(_HELD_SHARE, _ENOUGH_VALIDATION / training))
-    usable.sort(key=lambda i: (i.split in SPLITS[2:], i.label, i.digest, i.box, i.split, i.path))
-    return usable + sorted((i for i in images if i.error), key=lambda image: image.path)
-
-
-def with_sound_box(image: Image) -> Image:
-    try:
-        if not image.error:
-            box_window(image, image.width, image.height)
-    except UnreadableImage as error:
-        return image.left_out(str(error))
-    return image
-
-
-def _hold(images: list[Image], split: str, share: float) -> list[Image]:
-    """Move a share of each class's training images to ``split``.
-
-    Identical images move together, and every class keeps at least one.
-    """
-    digests, labels = defaultdict(set), defaultdict(set)
-    for image in images:
-        if image.split == "train":
-            digests[image.label].add(image.digest)
-            labels[image.digest].add(image.label)
-    held, moved = set[str](), Counter[str]()
-    for label, own in sorted(digests.items()):
-        for digest in sorted(own - held):
-            if moved[label] >= max(round(share * len(own)), 1):
-                break
-            if all(moved[other] + 1 < len(digests[other]) for other in labels[digest]):
-                held.add(digest)
-                moved.update(labels[digest])
-    return [
-        dataclasses.replace(i, split=split) if i.split == "train" and i.digest in held else i
-        for i in images
-    ]
-
-
-def repeats_in_test(images: list[Image]) -> int:
-    """Warn of the test images that are also trained on, and count them."""
-    trained = {i.digest: i for i in images if not i.error and i.split != "test"}
-    repeats = [i for i in images if not i.error and i.split == "test" and i.digest in trained]
-    if repeats:
-        pairs = "; ".join(f"{i.name} is {trained[i.digest].name}" for i in repeats[:5])
-        log.warning(
-            "%d test images are identical to training images, which inflates the accuracy (%s)",
-            len(repeats),
-            pairs,
-        )
-    return len(repeats)
 
 
 @dataclass(frozen=True)
 class Labels:
-    """The ``labels`` stage: each row's class and split as numbers, or -1 if it is left out."""
+    """The ``labels`` stage. Its numbers are −1 for a row that they do not apply to."""
 
     classes: np.ndarray
     label: np.ndarray
     split: np.ndarray
+    fold: np.ndarray  #: of a row that is learned from
+    in_trial: np.ndarray  #: whether it is in the bounded sample that is held out fold by fold
+    judged: np.ndarray  #: whether its scores come from fits that know its class, and not its label
 
-    def rows(self, *splits: str) -> np.ndarray:
-        return np.flatnonzero(np.isin(self.split, [SPLITS.index(split) for split in splits]))
+    def in_split(self, *splits: str) -> np.ndarray:
+        return np.isin(self.split, [SPLITS.index(split) for split in splits])
+
+    @functools.cached_property
+    def learned(self) -> np.ndarray:
+        return self.fold >= 0
+
+    @functools.cached_property
+    def scored(self) -> np.ndarray:
+        """The rows that the stated accuracy rests on."""
+        return self.judged & self.in_split("test", "holdout")
+
+    @functools.cached_property
+    def validating(self) -> np.ndarray:
+        """The rows that choose penalties and weights: the user's validation images, or else all."""
+        usable = self.judged & self.in_trial
+        theirs = usable & self.in_split("validation")
+        return theirs if theirs.any() else usable
 
 
 @functools.lru_cache(maxsize=2)
@@ -111,39 +61,130 @@ def load_labels(stage: Stage) -> Labels:
     return Labels(**stage.load())
 
 
-def save_labels(run: Run) -> Stage:
-    classes = sorted({image.label for image in run.images if not image.error})
+def training_classes(images: Catalogue) -> np.ndarray:
+    """Their names, in order. Too few or too many are an error."""
+    learned = images.usable & (images.split != "test")
+    classes = sorted({label for label, used in zip(images.label, learned, strict=True) if used})
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise Error(
+            f"A classifier needs readable training images of 2 to {MAX_CLASSES:,} classes, and "
+            f"there are {len(classes):,}: give each class its own folder or label."
+        )
+    return np.array(classes, images.label.dtype)
+
+
+def training_size(images: Catalogue) -> tuple[int, int]:
+    """How many images are learned from, and how many classes they have."""
+    return int(np.sum(images.usable & (images.split != "test"))), len(training_classes(images))
+
+
+def arrange(images: Catalogue) -> None:
+    """Order the images: those that are learned from, the test split, and those that are left out.
+
+    Within each they go by their pixels, which shuffles them. So the first rows are a fair sample,
+    and one data set gives one model, however it is listed.
+    """
+    images.error = check_images(images).error
+    untaught = images.usable & (class_numbers(images.label, training_classes(images)) < 0)
+    images.error[untaught] = "its class has no training images"
+    images.split[images.usable & (images.split == "")] = "holdout"
+    label = class_numbers(images.label, training_classes(images))
+    rank = np.where(images.usable, images.split == "test", 2)
+    order = np.lexsort((label, images.contents(), rank))
+    left_out = order[np.count_nonzero(images.usable) :]
+    left_out[:] = left_out[np.argsort(images.path[left_out], kind="stable")]
+    images.reorder(order)
+
+
+def class_numbers(names: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each name's place among the classes, or −1."""
     number = {name: index for index, name in enumerate(classes)}
-    label = [-1 if image.error else number[image.label] for image in run.images]
-    split = [-1 if image.error else SPLITS.index(image.split) for image in run.images]
-    stage = run.stage("labels", classes, label, split)
-    stage.save(
-        {
-            "classes": (["class"], np.array(classes, TEXT)),
-            "label": (["image"], np.array(label, np.int32)),
-            "split": (["image"], np.array(split, np.int8)),
-        },
-        splits=SPLITS,
-    )
+    return np.fromiter((number.get(name, -1) for name in names), np.int32, len(names))
+
+
+def trial_size(learned: int, classes: int) -> int:
+    return min(learned, max(_TRIAL_IMAGES, _TRIAL_IMAGES_A_CLASS * classes))
+
+
+def deal_folds(
+    run: Run, fingerprints: Table, halves: np.ndarray | None = None
+) -> tuple[Stage, dict[str, int]]:
+    """The ``labels`` stage, and its part of the summary. ``halves`` is as for `_save_labels`."""
+    pairs, similarity = find_copies(run, fingerprints)
+    copies = {"rows": (["pair", "end"], pairs), "similarity": (["pair"], similarity)}
+    run.stage(COPIES, pairs, similarity).save(copies)
+    family = _find_families(run, pairs)
+    leaks = {"test_images_also_trained_on": _count_leaks(run.images, family)}
+    return _save_labels(run, family, halves), leaks
+
+
+def _find_families(run: Run, copies: np.ndarray) -> np.ndarray:
+    """A key for each row, shared by copies, by one picture's boxes, and by a group's images."""
+    images = run.images
+    usable = np.flatnonzero(images.usable)
+    grouped = np.flatnonzero(images.usable & (images.group != ""))
+    links = [
+        copies,
+        folds.links_between_equals(images.pixel_keys(), usable),
+        folds.links_between_equals(text_keys(images.group), grouped),
+    ]
+    return folds.families(run.contents, np.vstack(links))
+
+
+def _save_labels(run: Run, family: np.ndarray, halves: np.ndarray | None) -> Stage:
+    """Deal the folds.
+
+    ``halves`` is for supervised axes that are already fitted. For each row whose label they have
+    seen, it has the half that was fitted without it, and otherwise −1.
+    """
+    images, classes = run.images, training_classes(run.images)
+    halves = np.full(len(images), -1) if halves is None else halves
+    label = np.where(images.usable, class_numbers(images.label, classes), -1)
+    split = np.where(images.usable, class_numbers(images.split, np.array(SPLITS)), -1)
+    learned = images.usable & (images.split != "test")
+    fold = np.full(len(images), -1, np.int8)
+    fold[learned] = folds.deal(label[learned], family[learned], halves[learned])
+    if (validation := learned & (images.split == "validation")).any():
+        fold[fold == 0] = 2  # the user's validation images are held out together, and alone
+        fold[validation] = 0
+    in_trial, size = learned.copy(), trial_size(int(learned.sum()), len(classes))
+    in_trial[learned] = folds.even_sample(label[learned], family[learned], size)
+
+    seen_by_axes = (halves >= 0) & (~learned | (halves != fold % 2))
+    seen_by_trial = learned & ~in_trial & np.isin(family, family[in_trial])
+    judged = images.usable & ~seen_by_axes & ~seen_by_trial
+    judged &= ~in_trial | _has_classmates_elsewhere(label, fold, in_trial)
+    columns = {"label": label, "split": split.astype(np.int8), "fold": fold}
+    columns |= {"in_trial": in_trial, "judged": judged}
+    stage = run.stage("labels", classes, columns)
+    if not stage.done():
+        arrays = {name: (["image"], values) for name, values in columns.items()}
+        stage.save({"classes": (["class"], classes), **arrays}, splits=SPLITS)
     return stage
 
 
-@dataclass(frozen=True)
-class Fit:
-    """One fitting of the channels: the trial, which validation images stay out of, or the final."""
+def _count_leaks(images: Catalogue, family: np.ndarray) -> int:
+    """Warn of relatives on both sides of the user's split. Returns those in the test split."""
+    for split, others in (("validation", ["train"]), ("test", ["train", "validation"])):
+        taught = images.usable & np.any([images.split == other for other in others], axis=0)
+        leaks = np.flatnonzero(
+            images.usable & (images.split == split) & np.isin(family, family[taught])
+        )
+        relatives = [np.argmax(taught & (family == family[row])) for row in leaks[:5]]
+        pairs = zip(images.name[leaks[:5]], images.name[relatives], strict=True)
+        if len(leaks):
+            log.warning(
+                "%d %s images are copies of training images, or share their group, which inflates "
+                "the accuracy (%s)",
+                len(leaks),
+                split,
+                "; ".join(f"{one} and {other}" for one, other in pairs),
+            )
+    return len(leaks)
 
-    group: str  #: where its stages are in the store
-    splits: tuple[str, ...]  #: those that it learns from
-    encodes: range  #: the rows that it needs vectors of
-    labels: Stage
-    key: str  #: of the images that it learns from, and their labels
 
-    @classmethod
-    def on(cls, run: Run, labels: Stage, group: str, splits: tuple[str, ...], rows: int) -> "Fit":
-        learned = [(i.identity, i.label) for i in run.images if not i.error and i.split in splits]
-        key = key_of(learned, load_labels(labels).classes.tolist())
-        return cls(group, splits, range(rows), labels, key)
-
-    @property
-    def rows(self) -> np.ndarray:
-        return load_labels(self.labels).rows(*self.splits)
+def _has_classmates_elsewhere(label: np.ndarray, fold: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Whether some of these rows are of each row's class, and are not held out with it."""
+    counts = np.zeros((label.max() + 1, FEWEST_FOLDS), int)
+    np.add.at(counts, (label[rows], fold[rows] % FEWEST_FOLDS), 1)
+    return counts.sum(axis=1)[label] > counts[label, fold % FEWEST_FOLDS]

@@ -1,29 +1,39 @@
 """Train a classifier: the stages, in their order."""
 
+import dataclasses
 import functools
+import logging
+from collections.abc import Callable, Mapping
 from typing import Any, Unpack
 
+from fgvc_dask.models.classifier import JOB
 from fgvc_dask.pipelines.classification import splits
-from fgvc_dask.pipelines.classification.classifiers import Lesson, fit_classifiers, tune
-from fgvc_dask.pipelines.classification.codebooks import fit_coders
-from fgvc_dask.pipelines.classification.encoding import encode_images, vector_length
-from fgvc_dask.pipelines.classification.evaluation import evaluate
-from fgvc_dask.pipelines.classification.extraction import extract, keeps_all
-from fgvc_dask.pipelines.classification.features import needs_map
-from fgvc_dask.pipelines.classification.foreground import find_objects
-from fgvc_dask.pipelines.classification.model import JOB
-from fgvc_dask.pipelines.classification.regression import Rows
-from fgvc_dask.pipelines.classification.splits import Fit, load_labels
+from fgvc_dask.pipelines.classification.classifiers import fit_classifiers
+from fgvc_dask.pipelines.classification.codebooks import fit_codebooks
+from fgvc_dask.pipelines.classification.description import FINGERPRINTS, Description, Sample
+from fgvc_dask.pipelines.classification.foreground import learn_foreground
+from fgvc_dask.pipelines.classification.memory import require_memory
+from fgvc_dask.pipelines.classification.origins import save_origin
+from fgvc_dask.pipelines.classification.scoring import fit_fusion, score_images
+from fgvc_dask.pipelines.classification.splits import SPLITS, load_labels
 from fgvc_dask.pipelines.jobs import Job, run_job
 from fgvc_dask.pipelines.options import ClusterOptions
+from fgvc_dask.pipelines.progress import Progress
 from fgvc_dask.pipelines.results import Result
 from fgvc_dask.pipelines.runs import Run
 from fgvc_dask.recipes import classification
-from fgvc_dask.recipes.classification import Network, Recipe
-from fgvc_dask.recipes.dense import Dense
+from fgvc_dask.recipes.classification import Recipe
 from fgvc_dask.recipes.loading import RecipeSource
+from fgvc_dask.storage.catalogue import Catalogue
+from fgvc_dask.storage.checks import describe_dataset
 from fgvc_dask.storage.datasets import read_dataset
 from fgvc_dask.storage.files import Location
+from fgvc_dask.storage.output_files import disown
+from fgvc_dask.storage.outputs import Outputs
+from fgvc_dask.storage.stages import Stage
+from fgvc_dask.storage.tables import Table
+
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -31,6 +41,7 @@ def train(
     store: Location,
     recipe: RecipeSource = "default",
     *,
+    model: str | None = None,
     boxes: bool = False,
     overwrite: bool = False,
     **cluster: Unpack[ClusterOptions],
@@ -41,73 +52,93 @@ def train(
         dataset: a folder of class folders, train and test folders of them, a CSV with ``path`` and
             ``label``, or CUB-200-2011 as it is published.
         store: a path or URL.
-        recipe: ``paper``, ``default``, ``deep``, a TOML file, or a dictionary of the same form.
+        recipe: ``default``, ``hybrid``, ``deep``, ``paper``, a TOML file, or a dictionary of the
+            same form.
+        model: another network for the recipe: a name on the Hugging Face hub, or a folder.
         boxes: crop each image to the box that the data set gives for it.
         overwrite: replace a finished store of another recipe or other images.
         cluster: ``client``, ``workers``, ``scheduler`` or ``scheduler_file``, and ``wait``.
     """
-    settings = _pinned(classification.load(recipe))
-    keeps_many = any(isinstance(d, Dense) and keeps_all(d) for d in settings.used.values())
-    job = Job(
-        JOB,
-        settings.model_dump(mode="json") | {"boxes": boxes},
-        splits.arrange,
-        functools.partial(_stages, settings),
-        most_per_block=16 if keeps_many else 256,
-    )
-    images = read_dataset(dataset, boxes)
+    settings = classification.load(recipe)
+    images = list_dataset(dataset, store, boxes)
+    job = training_job(settings.pinned(model), boxes, images, splits.arrange, train_stages)
     return Result(run_job(job, images, store, overwrite=overwrite, options=cluster))
 
 
-def _stages(recipe: Recipe, run: Run) -> dict[str, Any]:
-    labels = splits.save_labels(run)
-    count = {split: len(load_labels(labels).rows(split)) for split in splits.SPLITS}
-    learned = count["train"] + count["validation"]
-    scored = range(learned, learned + count["holdout"] + count["test"])
-    # Axes flatter the images that they were fitted on. So everything that is chosen on validation
-    # images, and a hold-out's score, comes from a trial fit that has seen neither.
-    trial = Fit.on(run, labels, "trial", ("train",), learned + count["holdout"])
-    final = Fit.on(run, labels, "channels", ("train", "validation", "holdout"), len(run.images))
+def train_stages(recipe: Recipe, run: Run) -> dict[str, Any]:
+    learned, classes = splits.training_size(run.images)
+    foreground = learn_foreground(run, recipe, learned)
+    description = Description(recipe, foreground, Sample.for_recipe(recipe, learned, classes))
+    if recipe.is_supervised:  # its axes need the folds, and those need a look at every image
+        tables = description.describe(run, "Extracting descriptors")
+        labels, leaks = splits.deal_folds(run, tables[FINGERPRINTS])
+        origin = save_origin(run, labels, description.sample.images)
+        description = dataclasses.replace(description, labels=labels, origin=origin)
+    elif description.sample.images:
+        tables = description.describe(run, "Extracting descriptors", description.sample.images)
+    if description.sample.images:
+        fitted = fit_codebooks(run, description, tables)
+        description = dataclasses.replace(description, fitted=fitted)
+    tables = description.describe(run, "Encoding images")
+    if not recipe.is_supervised:
+        labels, leaks = splits.deal_folds(run, tables[FINGERPRINTS])
+        save_origin(run, labels, supervised_rows=0)
+    return learn_from_vectors(run, recipe, tables, labels, {}) | leaks
 
-    maps, foreground = None, ""
-    if any(map(needs_map, recipe.used.values())):
-        maps, foreground = find_objects(run, recipe, trial)
-    source = extract(run, recipe, len(final.rows), maps, foreground)
-    coders = fit_coders(run, source, [trial, final])
-    vectors = encode_images(run, source, coders)
 
-    def lessons(fit: Fit, taught: Fit) -> list[Lesson]:
-        """One fit's vectors, of the images that another learns from."""
-        return [
-            Lesson(
-                coder.channel,
-                Rows(table, vector_length(coder, source.lengths), labels, taught.splits, kind),
-                [source.key(coder.channel.descriptor), coder.key, kind, taught.key],
-            )
-            for coder, table in zip(coders[fit], vectors[fit], strict=True)
-            for kind in [coder.channel.classifier]
-        ]
-
-    tuned = tune(run, recipe, lessons(trial, trial), final.key)
-    scorers = fit_classifiers(run, "Fitting classifiers", final.group, lessons(final, final), tuned)
-    if count["holdout"]:
-        taught = lessons(trial, Fit.on(run, labels, trial.group, ("train", "validation"), 0))
-        scorers = fit_classifiers(run, "Fitting for the hold-out", trial.group, taught, tuned)
-
-    summary: dict[str, Any] = {
-        "classes": len(load_labels(labels).classes),
-        "splits": count,
-        "test_images_also_trained_on": splits.repeats_in_test(run.images),
-        "validation_accuracy": tuned.notes()["validation_accuracy"],
-        "accuracy": None,
+def learn_from_vectors(
+    run: Run,
+    recipe: Recipe,
+    tables: Mapping[str, Table],
+    labels: Stage,
+    penalties: Mapping[str, float],
+) -> dict[str, Any]:
+    """The stages that follow from labels and stored vectors alone. Returns the summary."""
+    channels = fit_classifiers(run, recipe, tables, labels, penalties)
+    fusion = fit_fusion(run, recipe, channels)
+    known = load_labels(labels)
+    summary = {
+        "classes": len(known.classes),
+        "splits": {split: int(known.in_split(split).sum()) for split in SPLITS},
+        "validation_accuracy": fusion.notes()["validation_accuracy"],
+        **score_images(run, channels, fusion),
     }
-    if scored:
-        fit = trial if count["holdout"] else final
-        summary |= evaluate(run, labels, scored, vectors[fit], scorers, tuned)
+    chance = 1 / len(known.classes)
+    if summary["accuracy"] is not None and summary["interval"][0] <= chance:
+        log.warning(
+            "The accuracy cannot be told from chance (%.1f%%): check the labels, add images, or "
+            "try another recipe",
+            100 * chance,
+        )
     return summary
 
 
-def _pinned(recipe: Recipe) -> Recipe:
-    """With only the descriptors that are used, and each network's place and revision fixed."""
-    descriptors = {n: d.pinned() if isinstance(d, Network) else d for n, d in recipe.used.items()}
-    return recipe.model_copy(update={"descriptors": descriptors})
+def list_dataset(dataset: Location, store: Location, boxes: bool) -> Catalogue:
+    """The images to train on, once the store's place is known to be safe."""
+    images = read_dataset(dataset, boxes)
+    Outputs([dataset], images.path).store(store)
+    disown(dataset)
+    return images
+
+
+def training_job(
+    recipe: Recipe,
+    boxes: bool,
+    images: Catalogue,
+    arrange: Callable[[Catalogue], None],
+    stages: Callable[[Recipe, Run], dict[str, Any]],
+) -> Job:
+    def announced(run: Run) -> dict[str, Any]:
+        Progress().say(describe_dataset(run.images))
+        return stages(recipe, run)
+
+    keeps_many = any(descriptor.keep == "all" for descriptor in recipe.used.values())
+    return Job(
+        JOB,
+        recipe,
+        arrange,
+        announced,
+        most_per_block=16 if keeps_many else 256,
+        extras={"boxes": boxes},
+        check=functools.partial(require_memory, recipe, *splits.training_size(images)),
+    )

@@ -12,15 +12,15 @@ import numpy as np
 from fgvc_dask.methods.segmentation import pairs
 from fgvc_dask.methods.segmentation.spinal import spinal
 from fgvc_dask.methods.segmentation.superpixels import most_superpixels
+from fgvc_dask.pipelines.blocks import in_blocks
 from fgvc_dask.pipelines.cluster.tasks import Call, task
 from fgvc_dask.pipelines.cosegmentation.graphs import graph_settings
 from fgvc_dask.pipelines.cosegmentation.groups import Groups
-from fgvc_dask.pipelines.cosegmentation.rows import Row, read_rows, to_columns
-from fgvc_dask.pipelines.inventory import in_blocks
+from fgvc_dask.pipelines.cosegmentation.rows import Row, read_rows
 from fgvc_dask.pipelines.runs import Run
 from fgvc_dask.recipes.cosegmentation import Recipe
 from fgvc_dask.storage.stages import key_of
-from fgvc_dask.storage.tables import Column, Table
+from fgvc_dask.storage.tables import Column, Layout, Table
 
 _BLOCKS_PER_GRAPH = 512  # keeps each graph to a few tens of thousands of tasks
 
@@ -58,8 +58,7 @@ class Alignments:
 def align_pairs(run: Run, recipe: Recipe, graphs: Table, groups: Groups) -> Alignments:
     reach = recipe.pairs.partners // 2
     settings = [recipe.method, recipe.pairs.model_dump(), graph_settings(recipe)]
-    table = run.stage("alignments", settings, graphs.key, groups.index.key)
-    alignments = Alignments(table, groups, reach)
+    alignments = Alignments(graphs, groups, reach)
     count, size = len(run.images) * reach, run.block_size * reach
     blocks = [[alignments.ends(pair) for pair in block] for block in in_blocks(range(count), size)]
     keys = [
@@ -67,16 +66,16 @@ def align_pairs(run: Run, recipe: Recipe, graphs: Table, groups: Groups) -> Alig
         for block in blocks
     ]
     columns = _columns(recipe)
-    table.declare(columns, count, size, range(len(blocks)), dimension="pair")
-    done = run.cluster.map("", Call(_has, table), enumerate(keys))
+    table = run.table("alignments", Layout(columns, count, size, dict(enumerate(keys)), "pair"))
+    done = run.cluster.map("", Call(table.has), range(len(blocks)))
     missing = [block for block, has in enumerate(done) if not has]
     for wave in in_blocks(missing, _BLOCKS_PER_GRAPH):
         writes = []
         for block in wave:
             matched = [task(_match, recipe, graphs, ends) for ends in blocks[block]]
-            writes.append(task(_write, table, columns, block, keys[block], after=matched))
+            writes.append(task(_write, table, columns, block, after=matched))
         run.cluster.compute("Matching pairs", writes)
-    return alignments
+    return Alignments(table, groups, reach)
 
 
 def _columns(recipe: Recipe) -> dict[str, Column]:
@@ -89,12 +88,8 @@ def _columns(recipe: Recipe) -> dict[str, Column]:
     }
 
 
-def _has(table: Table, order: tuple[int, str]) -> bool:
-    return table.has(*order)
-
-
-def _write(table: Table, columns: dict[str, Column], block: int, key: str, *rows: Row) -> None:
-    table.write(block, key, to_columns(columns, rows))
+def _write(table: Table, columns: dict[str, Column], block: int, *rows: Row) -> None:
+    table.write_rows(block, columns, rows)
 
 
 def _match(recipe: Recipe, graphs: Table, ends: tuple[int, int] | None) -> Row:

@@ -50,7 +50,7 @@ def coseg(
     export = Export.checked(images, masks, cutouts, truth, output)
     listed = read_groups(images, skip=export.folders)
     stages = functools.partial(_stages, settings)
-    job = Job(JOB, settings.model_dump(mode="json"), arrange, stages, MOST_PER_BLOCK)
+    job = Job(JOB, settings, arrange, stages, MOST_PER_BLOCK)
     return Result(run_job(job, listed, store, overwrite=overwrite, options=cluster, then=export))
 
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from fgvc_dask.errors import Error, UnreadableImage
 from fgvc_dask.methods.segmentation.scores import agreement
+from fgvc_dask.pipelines.blocks import block_size, in_blocks
 from fgvc_dask.pipelines.cluster.session import Cluster
 from fgvc_dask.pipelines.cluster.tasks import Call
 from fgvc_dask.pipelines.cosegmentation.groups import VERDICTS
 from fgvc_dask.pipelines.cosegmentation.masks import MASKS, MOST_PER_BLOCK
-from fgvc_dask.pipelines.inventory import block_size, in_blocks
 from fgvc_dask.storage import files
 from fgvc_dask.storage import masks as png
 from fgvc_dask.storage.files import Location
@@ -71,7 +71,7 @@ class Export:
                 raise Error(f"The workers have a {folder} of their own: name one that all share.")
         if self.truth:
             scores = _summarise(usable, [score for block in results for score in block])
-            store.update(summary=store.attributes["summary"] | scores)
+            store.amend(summary=store.attributes["summary"] | scores)
 
     def _write_verdicts(self, store: Store, images: Sequence[Image]) -> None:
         verdicts = store.stage(VERDICTS).take(range(len(images)), "contains_object", "score")

@@ -11,9 +11,9 @@ from fgvc_dask.methods.descriptors import sift
 from fgvc_dask.methods.segmentation import noise, pairs, saliency, tokens
 from fgvc_dask.methods.segmentation.regions import FEATURES, Regions, describe
 from fgvc_dask.methods.segmentation.superpixels import lab_planes, most_superpixels, shrink
-from fgvc_dask.pipelines.cosegmentation.rows import Row, as_record, to_columns
-from fgvc_dask.pipelines.inventory import in_blocks
-from fgvc_dask.pipelines.runs import Block, Output, Run
+from fgvc_dask.pipelines.blocks import Block, in_blocks
+from fgvc_dask.pipelines.cosegmentation.rows import Row, as_record
+from fgvc_dask.pipelines.runs import Output, Run
 from fgvc_dask.recipes.cosegmentation import Recipe
 from fgvc_dask.storage.images import Image
 from fgvc_dask.storage.tables import Column, Table
@@ -74,13 +74,10 @@ def as_regions(row: Row) -> Regions:
     return as_record(Regions, row | {"labels": label_map(row), "edges": row["edges"].astype(int)})
 
 
-def _describe_block(recipe: Recipe, columns: dict[str, Column], block: Block) -> dict:
+def _describe_block(recipe: Recipe, columns: dict[str, Column], block: Block) -> list:
     rows: list[Row] = []
     waiting: dict[tuple, list[tuple[Row, np.ndarray]]] = defaultdict(list)
     for image in block.images:
-        if image.error:
-            rows.append({})
-            continue
         rgb = _load(recipe, image)
         rows.append(_describe(recipe, rgb))
         if recipe.method == "tokens":
@@ -89,7 +86,7 @@ def _describe_block(recipe: Recipe, columns: dict[str, Column], block: Block) ->
     for alike in waiting.values():
         for batch in in_blocks(alike, _BATCH):
             _add_tokens(recipe, batch)
-    return {GRAPHS: to_columns(columns, rows)}
+    return [{GRAPHS: row} for row in rows]
 
 
 def _load(recipe: Recipe, image: Image) -> np.ndarray:

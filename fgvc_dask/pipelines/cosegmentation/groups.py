@@ -10,15 +10,16 @@ import numpy as np
 
 from fgvc_dask.methods.segmentation import group, noise, tokens
 from fgvc_dask.methods.segmentation.regions import FEATURES
+from fgvc_dask.pipelines.blocks import Block, in_blocks
 from fgvc_dask.pipelines.cluster.tasks import Call
 from fgvc_dask.pipelines.cosegmentation.graphs import as_regions, graph_columns, graph_settings
-from fgvc_dask.pipelines.cosegmentation.rows import Row, as_record, read_rows, to_columns
-from fgvc_dask.pipelines.inventory import in_blocks
-from fgvc_dask.pipelines.runs import Block, Output, Run
+from fgvc_dask.pipelines.cosegmentation.rows import Row, as_record, read_rows
+from fgvc_dask.pipelines.runs import Output, Run
 from fgvc_dask.recipes.cosegmentation import Recipe
+from fgvc_dask.storage.catalogue import Catalogue
 from fgvc_dask.storage.images import TEXT, Image
 from fgvc_dask.storage.stages import Stage, key_of
-from fgvc_dask.storage.tables import Column, Table
+from fgvc_dask.storage.tables import Column, Layout, Table
 
 VERDICTS = "verdicts"
 _VERDICT_COLUMNS = {"score": Column(np.float32), "contains_object": Column(bool)}
@@ -47,7 +48,7 @@ class Groups:
         """Those of the rows that are in a group: the images that are left out come last."""
         return range(rows.start, min(rows.stop, self.bounds()[-1]))
 
-    def models_of(self, rows: range, *names: str) -> list[Row]:
+    def models_of(self, rows: Sequence[int], *names: str) -> list[Row]:
         """The model of each usable row's group."""
         numbers = [self.number(row) for row in rows]
         distinct = sorted(set(numbers))
@@ -55,9 +56,10 @@ class Groups:
         return [models[number] for number in numbers]
 
 
-def arrange(images: list[Image]) -> list[Image]:
+def arrange(images: Catalogue) -> None:
     """Group by group, and then the images that are left out."""
-    return sorted(images, key=lambda image: (bool(image.error), image.label, image.name))
+    keys = list(zip(~images.usable, images.label, images.name, strict=True))
+    images.reorder(np.array(sorted(range(len(images)), key=keys.__getitem__)))
 
 
 def fit_groups(run: Run, recipe: Recipe, graphs: Table) -> tuple[Groups, list[str]]:
@@ -70,8 +72,8 @@ def fit_groups(run: Run, recipe: Recipe, graphs: Table) -> tuple[Groups, list[st
     orders = list(
         zip(itertools.count(), map(key_of, in_blocks(keys, size)), in_blocks(samples, size))
     )
-    models, columns = run.stage("models", keys), _model_columns(recipe)
-    models.declare(columns, len(samples), size, range(len(orders)), dimension="group")
+    columns, made_from = _model_columns(recipe), {block: key for block, key, _ in orders}
+    models = run.table("models", Layout(columns, len(samples), size, made_from, "group"))
     run.cluster.map("Fitting groups", Call(_fit_block, recipe, graphs, models, columns), orders)
     return Groups(index, models), keys
 
@@ -79,11 +81,13 @@ def fit_groups(run: Run, recipe: Recipe, graphs: Table) -> tuple[Groups, list[st
 def judge_images(
     run: Run, recipe: Recipe, graphs: Table, groups: Groups, keys: Sequence[str]
 ) -> Table:
-    def models_used(block: int) -> list[str]:
-        return [keys[groups.number(row)] for row in groups.usable(run.rows(block))]
-
-    output = Output(VERDICTS, _VERDICT_COLUMNS, [], per_block=models_used)
+    output = Output(VERDICTS, _VERDICT_COLUMNS, [], per_row=model_numbers(run, groups, keys))
     return run.fill("Finding noise", [output], _judge_block, recipe, graphs, groups)[VERDICTS]
+
+
+def model_numbers(run: Run, groups: Groups, keys: Sequence[str]) -> np.ndarray:
+    numbers = np.repeat([int(key[:15], 16) for key in keys], np.diff(groups.bounds()))
+    return np.pad(numbers, (0, len(run.images) - len(numbers)))
 
 
 @functools.lru_cache(maxsize=4)
@@ -134,14 +138,14 @@ def _fit_block(
     columns: dict[str, Column],
     order: tuple[int, str, Sequence[list[int]]],
 ) -> None:
-    block, key, samples = order
-    if models.has(block, key):
+    block, _, samples = order
+    if models.has(block):
         return
     rows = sorted(itertools.chain(*samples))
     names = () if recipe.cuts_by_model else ("signature",)
     described = dict(zip(rows, read_rows(graphs, rows, *names), strict=True))
     fitted = [_fit(recipe, [described[row] for row in sample]) for sample in samples]
-    models.write(block, key, to_columns(columns, fitted))
+    models.write_rows(block, columns, fitted)
 
 
 def _fit(recipe: Recipe, sample: list[Row]) -> Row:
@@ -158,11 +162,13 @@ def _fit(recipe: Recipe, sample: list[Row]) -> Row:
     return vars(screen)
 
 
-def _judge_block(recipe: Recipe, graphs: Table, groups: Groups, block: Block) -> dict:
-    usable = groups.usable(block.rows)
+def _judge_block(recipe: Recipe, graphs: Table, groups: Groups, block: Block) -> list:
+    usable = block.rows
     models = groups.models_of(usable, "members", "typical", "allowance")
     scores = np.full(len(block.rows), np.nan)
     for i, signature in enumerate(graphs.take(usable, "signature")["signature"]):
         scores[i] = as_record(noise.Screen, models[i]).scores(signature[None])[0]
     kept = scores >= recipe.group.reject_below
-    return {VERDICTS: {"score": scores.astype(np.float32), "contains_object": kept}}
+    return [
+        {VERDICTS: {"score": s, "contains_object": k}} for s, k in zip(scores, kept, strict=True)
+    ]

@@ -10,11 +10,12 @@ from fgvc_dask.methods.segmentation.cuts import resize_mask
 from fgvc_dask.methods.segmentation.grabcut import grabcut_region
 from fgvc_dask.methods.segmentation.refine import refine
 from fgvc_dask.methods.views import resize
+from fgvc_dask.pipelines.blocks import Block
 from fgvc_dask.pipelines.cosegmentation.alignments import Alignments
 from fgvc_dask.pipelines.cosegmentation.graphs import as_regions, label_map
-from fgvc_dask.pipelines.cosegmentation.groups import Groups
-from fgvc_dask.pipelines.cosegmentation.rows import Row, as_record, read_rows, to_columns
-from fgvc_dask.pipelines.runs import Block, Output, Run
+from fgvc_dask.pipelines.cosegmentation.groups import Groups, model_numbers
+from fgvc_dask.pipelines.cosegmentation.rows import Row, as_record, read_rows
+from fgvc_dask.pipelines.runs import Output, Run
 from fgvc_dask.recipes.cosegmentation import Recipe
 from fgvc_dask.storage.tables import Column, Table
 
@@ -34,24 +35,21 @@ class Sources:
 
 
 def cut_masks(run: Run, recipe: Recipe, sources: Sources, model_keys: Sequence[str]) -> None:
-    def made_from(block: int) -> list:
-        rows = sources.groups.usable(run.rows(block))
-        found = map(sources.alignments.pairs_with, rows) if sources.alignments else ()
-        partners = [[run.images[end].digest for e in f.values() for end in e] for f in found]
-        return [[model_keys[sources.groups.number(row)] for row in rows], partners]
-
+    per_row = model_numbers(run, sources.groups, model_keys)
+    if sources.alignments:
+        per_row ^= int(sources.alignments.table.key[:15], 16)
     # A power of two, so that adding a larger image seldom changes the arrays' layout.
     most_bytes = 1 << max(i.width * i.height // 8 + 1 for i in run.images).bit_length()
     columns = {
         "bits": Column(np.uint8, {}, "byte", most_bytes),
         "soft": Column(np.uint8, {}, "pixel", recipe.superpixels.size**2),
     }
-    output = Output(MASKS, columns, recipe.model_dump(), per_block=made_from)
+    output = Output(MASKS, columns, recipe.model_dump(), per_row=per_row)
     run.fill("Cutting masks", [output], _cut_block, recipe, sources, columns)
 
 
-def _cut_block(recipe: Recipe, sources: Sources, columns: dict[str, Column], block: Block) -> dict:
-    rows = sources.groups.usable(block.rows)
+def _cut_block(recipe: Recipe, sources: Sources, columns: dict[str, Column], block: Block) -> list:
+    rows = block.rows
     kept = sources.verdicts.take(rows, "contains_object")["contains_object"]
     by_model = recipe.cuts_by_model
     graphs = read_rows(sources.graphs, rows, *(() if by_model else ("labels", "shape")))
@@ -65,7 +63,7 @@ def _cut_block(recipe: Recipe, sources: Sources, columns: dict[str, Column], blo
             soft, mask = np.zeros(graph["shape"]), np.zeros((1, 1), bool)
         mask = resize_mask(mask, (image.height, image.width))
         made[i] = {"bits": np.packbits(mask), "soft": np.rint(255 * soft).ravel()}
-    return {MASKS: to_columns(columns, made)}
+    return [{MASKS: row} for row in made]
 
 
 def _cut_by_model(
@@ -92,7 +90,7 @@ def _cut_by_votes(
     return resize(share, *labels.shape[::-1]).clip(0, 1), share >= 0.5
 
 
-def _selected_nodes(sources: Sources, rows: range) -> list[dict]:
+def _selected_nodes(sources: Sources, rows: Sequence[int]) -> list[dict]:
     """For each row, the superpixels that each of its pairs selects, unless the partner is noise."""
     if sources.alignments is None:
         return [{} for _ in rows]
