@@ -1,9 +1,9 @@
 """From an image's many descriptors to its one vector, and back to where the evidence lies."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
 
 from fgvc_dask.methods.mixtures import Mixture, fit_mixture
 
@@ -31,13 +31,19 @@ class FisherEncoder(Mixture):
         on_second = pull[1] / np.sqrt(2 * self.weights[:, None]) / self.variances
         at_zero = on_second * (self.means**2 - self.variances) - on_first * self.means
         terms = x @ (on_first - 2 * on_second * self.means).T + x**2 @ on_second.T + at_zero.sum(1)
-        return weights * (softmax(self.log_joint(x), axis=1) * terms).sum(axis=1)
+        return weights * (self.posteriors(x) * terms).sum(axis=1)
 
     def _gradient(self, x: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         mass, first, second, _ = self.statistics(x, weights)
-        by_mean = first / np.sqrt(self.weights[:, None] * self.variances)
-        by_variance = (second / self.variances - mass[:, None]) / np.sqrt(2 * self.weights[:, None])
-        return np.concatenate([by_mean, by_variance], axis=None)
+        on_first, on_second, on_mass = self._gradient_scales
+        by_variance = second * on_second - mass[:, None] * on_mass
+        return np.concatenate([first * on_first, by_variance], axis=None)
+
+    @cached_property
+    def _gradient_scales(self) -> list[np.ndarray]:
+        on_first = 1 / np.sqrt(self.weights[:, None] * self.variances)
+        on_mass = 1 / np.sqrt(2 * self.weights[:, None])
+        return [s.astype(np.float32) for s in (on_first, on_mass / self.variances, on_mass)]
 
 
 @dataclass(frozen=True)
@@ -78,23 +84,24 @@ def balancing(vector: np.ndarray, components: int, strength: float) -> np.ndarra
     image counts no more than a small mark (Arandjelović and Zisserman, CVPR 2013).
     """
     terms = vector.reshape(2, components, -1)
-    norms = np.sqrt(np.square(terms).sum(axis=(0, 2), keepdims=True))
-    factors = np.broadcast_to((norms + np.float32(1e-6)) ** -strength, terms.shape).ravel()
-    return factors / max(np.linalg.norm(factors * vector), 1e-30)
+    norms = np.sqrt(np.einsum("tkd,tkd->k", terms, terms))
+    factors = (norms + np.float32(1e-6)) ** -strength
+    factors /= max(np.linalg.norm(factors * norms), 1e-30)
+    return np.tile(factors.repeat(terms.shape[2]), 2)
 
 
 def sample_size(components: int) -> int:
     """How many descriptors are worth fitting a codebook on."""
-    return 500 * max(components, 64)
+    return max(300 * components, 32_000)
 
 
 def unit(vector: np.ndarray) -> np.ndarray:
     """Scaled to length 1, in float32. Zero stays zero."""
-    return (vector / max(np.linalg.norm(vector), 1e-30)).astype(np.float32)
+    return (vector / max(np.linalg.norm(vector), 1e-30)).astype(np.float32, copy=False)
 
 
 def _root_normalise(sums: np.ndarray) -> np.ndarray:
-    return unit(np.sign(sums) * np.sqrt(np.abs(sums)))
+    return unit(np.copysign(np.sqrt(np.abs(sums)), sums))
 
 
 def _linearise(direction: np.ndarray, sums: np.ndarray) -> np.ndarray:

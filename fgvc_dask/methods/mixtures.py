@@ -11,6 +11,9 @@ from fgvc_dask.methods.kernels import kernel
 VARIANCE_FLOOR = 1e-3  #: as a share of the data's variance; without one, flat images collapse it
 _NEGLIGIBLE = 10.0  # a component e¹⁰ times less likely than a row's best gets none of it
 _ROWS = 256  # scored at a time, which keeps them in the processor's cache
+# EM's early steps are as good on a few rows: each pair is a share of them, and a count of steps.
+_SCHEDULE = ((1 / 8, 12), (1 / 3, 5), (1, 2))
+_ENOUGH_ROWS = 16_000  # fewer are given more steps, which they can afford
 f32, u64 = np.float32, np.uint64
 
 
@@ -33,7 +36,7 @@ class Mixture:
         """Of rows ``x`` (n, d), each counted ``weights`` (n,) times."""
         (k, d), (centre, coefficients, constants) = self.means.shape, self._log_density
         weights = np.ones(len(x), f32) if weights is None else weights.astype(f32, copy=False)
-        mass, sums, log_likelihood = np.zeros(k), np.zeros((k, 2 * d), f32), 0.0
+        mass, sums, log_likelihood = np.zeros(k, f32), np.zeros((k, 2 * d), f32), 0.0
         expanded, logits = np.empty((_ROWS, 2 * d), f32), np.empty((_ROWS, k), f32)
         x = np.ascontiguousarray(x, f32)
         for start in range(0, len(x), _ROWS):
@@ -43,15 +46,21 @@ class Mixture:
             log_likelihood += _accumulate(
                 expanded, logits, constants, weights[start : start + _ROWS], mass, sums
             )
-        means = self.means - centre
+        means = self._centred_means
         first = sums[:, :d] - mass[:, None] * means
         second = sums[:, d:] - means * (first + sums[:, :d])
         return Statistics(mass, first, second, log_likelihood)
 
-    def log_joint(self, x: np.ndarray) -> np.ndarray:
-        """(n, K): the log of each component's weight times its density at each row."""
+    def posteriors(self, x: np.ndarray) -> np.ndarray:
+        """(n, K): the probability that each row came from each component."""
         centre, coefficients, constants = self._log_density
-        return np.hstack([x - centre, (x - centre) ** 2]) @ coefficients + constants
+        logits = np.hstack([x - centre, (x - centre) ** 2]) @ coefficients + constants
+        likelihoods = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return likelihoods / likelihoods.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _centred_means(self) -> np.ndarray:
+        return (self.means - self._log_density[0]).astype(f32)
 
     @cached_property
     def _log_density(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -65,7 +74,7 @@ class Mixture:
 
 
 def fit_mixture(x: np.ndarray, components: int, rng: np.random.Generator) -> Mixture:
-    """Fit by EM from randomly chosen rows: first on a part of ``x`` (n, d), then on all of it."""
+    """Fit by EM from randomly chosen rows: first on parts of ``x`` (n, d), then on all of it."""
     x = x[rng.permutation(len(x))].astype(f32, copy=False)
     spread = x.var(axis=0, dtype=np.float64)
     spread += 1e-6 * spread.mean() + 1e-12
@@ -74,24 +83,21 @@ def fit_mixture(x: np.ndarray, components: int, rng: np.random.Generator) -> Mix
         np.resize(x[:components], (components, x.shape[1])).astype(np.float64),
         np.tile(spread, (components, 1)),
     )
-    for rows in (x[: 150 * components], x):
-        mixture = _climb(mixture, rows, VARIANCE_FLOOR * spread)
+    repeats = min(-(-_ENOUGH_ROWS // len(x)), 4)
+    for share, steps in _SCHEDULE:
+        size = min(max(int(share * len(x)), 30 * components), len(x))
+        for start in rng.integers(len(x) - size + 1, size=steps * repeats):
+            mixture = _improved(mixture, x[start : start + size], VARIANCE_FLOOR * spread)
     return mixture
 
 
-def _climb(mixture: Mixture, x: np.ndarray, floor: np.ndarray) -> Mixture:
-    previous = -np.inf
-    for _ in range(100):
-        mass, first, second, log_likelihood = mixture.statistics(x)
-        # Each component also keeps a trace of itself, so that one with no rows stays where it is.
-        mass, second = mass[:, None] + 1e-2, second + 1e-2 * mixture.variances
-        shift = first / mass
-        variances = np.maximum(second / mass - shift**2, floor)
-        mixture = Mixture(mass[:, 0] / mass.sum(), mixture.means + shift, variances)
-        if log_likelihood - previous < 1e-4 * x.size:
-            break
-        previous = log_likelihood
-    return mixture
+def _improved(mixture: Mixture, x: np.ndarray, floor: np.ndarray) -> Mixture:
+    """One step of EM. Each component also counts itself as a row, so that none collapses."""
+    mass, first, second, _ = mixture.statistics(x)
+    mass = mass[:, None] + 1
+    shift = first / mass
+    variances = np.maximum((second + mixture.variances) / mass - shift**2, floor)
+    return Mixture(mass[:, 0] / mass.sum(), mixture.means + shift, variances)
 
 
 @kernel

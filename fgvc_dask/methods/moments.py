@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse
 
 # Sums over this many rows of bytes, counted from 128, are whole numbers up to 2²⁴. So for bytes
 # float32 is exact, and twice as fast.
@@ -25,9 +24,8 @@ class Moments:
         sums, products = np.zeros((n_classes, x.shape[1])), np.zeros((x.shape[1], x.shape[1]))
         for start in range(0, len(x), _ROWS):
             rows, y = x[start : start + _ROWS] - origin, labels[start : start + _ROWS]
-            present, y = np.unique(y, return_inverse=True)
-            members = np.ones(len(y), rows.dtype), y, np.arange(len(y) + 1)
-            sums[present] += scipy.sparse.csc_array(members) @ rows
+            runs = np.flatnonzero(np.diff(y, prepend=-1))  # an image's rows come together
+            np.add.at(sums, y[runs], np.add.reduceat(rows, runs))
             products += rows.T @ rows
         counts, total = np.bincount(labels, minlength=n_classes).astype(float), sums.sum(axis=0)
         products += origin * (total[:, None] + total + len(x) * float(origin))

@@ -4,13 +4,12 @@ Symbols follow Tsuda and Nakayama, and Bach and Jordan (2005): ``u = Aᵀ(x − 
 scores, ``v`` those of the label, and ``λ`` the correlations between them.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy.linalg
 
+from fgvc_dask.methods import byte_products
 from fgvc_dask.methods.moments import Moments
 
 _UNCORRELATED = 1e-5  # a smaller λ is rounding error
@@ -33,7 +32,18 @@ class Projection:
 
     def scores(self, x: np.ndarray) -> np.ndarray:
         """``u`` (n, d), in float32."""
-        return project(x, [self])[0]
+        if x.dtype == np.uint8 and byte_products.IS_QUICK:
+            return self._byte_product(x)
+        mean, axes = self.mean.astype(np.float32), self.axes.astype(np.float32, order="C")
+        scores = np.empty((len(x), axes.shape[1]), np.float32)
+        for start in range(0, len(x), _ROWS):
+            rows = slice(start, start + _ROWS)
+            np.matmul(x[rows].astype(np.float32) - mean, axes, out=scores[rows])
+        return scores
+
+    @cached_property
+    def _byte_product(self) -> byte_products.ByteProduct:
+        return byte_products.ByteProduct(self.axes, self.mean)
 
 
 def pca(moments: Moments, dimensions: int) -> Projection:
@@ -91,24 +101,15 @@ class Posterior:
         return u * self._beside_label + self._from_label[labels]
 
 
-def project(x: np.ndarray, projections: Sequence[Projection]) -> list[np.ndarray]:
-    """``u`` under projections of one mean, in one pass. Equal axes (CCA, PCCA) are applied once."""
-    distinct = {p.key: p.axes.astype(np.float32, order="C") for p in projections}
-    scores = {key: np.empty((len(x), a.shape[1]), np.float32) for key, a in distinct.items()}
-    mean = projections[0].mean.astype(np.float32)
-    for start in range(0, len(x), _ROWS):
-        rows = x[start : start + _ROWS].astype(np.float32)
-        rows -= mean
-        for key, axes in distinct.items():  # in one product, each would change the others' rounding
-            np.matmul(rows, axes, out=scores[key][start : start + _ROWS])
-    return [scores[p.key] for p in projections]
-
-
 def _leading(
     matrix: np.ndarray, count: int, metric: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The largest eigenvalues of a symmetric matrix, falling, and their vectors."""
-    values, vectors = scipy.linalg.eigh(matrix, metric)
+    if metric is not None:
+        whitening = np.linalg.inv(np.linalg.cholesky(metric))
+        values, vectors = _leading(whitening @ matrix @ whitening.T, count)
+        return values, whitening.T @ vectors
+    values, vectors = np.linalg.eigh(matrix)
     return values[::-1][:count], vectors[:, ::-1][:, :count].copy()
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fgvc_dask.methods.descriptors.mirror import Mirror
 from fgvc_dask.methods.encoders import FisherEncoder, WordEncoder, balancing, sample_size, unit
 from fgvc_dask.methods.moments import Moments
 from fgvc_dask.models.axes import AXES, Axes, Label
@@ -14,7 +15,7 @@ from fgvc_dask.models.saved import Arrays, Named
 from fgvc_dask.models.scenes import Features, Scene
 from fgvc_dask.recipes.channels import Channel
 
-VERSION = 1  #: part of the store's keys: raise it when the same settings give other vectors
+VERSION = 2  #: part of the store's keys: raise it when the same settings give other vectors
 VECTOR = np.float16  #: half the store's size, and as good for a classifier
 Encoder = FisherEncoder | WordEncoder
 _ENCODERS: dict[str, type[Encoder]] = {"fisher": FisherEncoder, "words": WordEncoder}
@@ -61,8 +62,10 @@ class Pooling:
         axes = AXES[channel.projection].fit(channel, moments)
         rng = np.random.default_rng(zlib.crc32(channel.name.encode()))
         chosen = rng.permutation(len(pool.values))[: sample_size(channel.components)]
-        scores = axes.projection.scores(pool.values[chosen])
-        points = _points(axes, scores, pool.xy[chosen], pool.labels[chosen])
+        values, xy, labels = (column[chosen] for column in pool)
+        if channel.odd:  # its codebook must serve both ways of facing, whichever it has seen
+            values[::2], xy[::2] = _reflected(values[::2], xy[::2])
+        points = _points(axes, axes.projection.scores(values), xy, labels)
         return cls(channel, axes, _ENCODERS[channel.encoder].fit(points, channel.components, rng))
 
     @classmethod
@@ -78,8 +81,8 @@ class Pooling:
 
     def vector(self, scene: Scene, features: Features, label: Label = None) -> np.ndarray:
         """``label`` is given only for images that are trained on, and only PCCA uses it."""
-        projection = self.axes.projection
-        shared = self.channel.descriptor, projection.key  # CCA and PCCA have the same axes
+        projection, features = self.axes.projection, self._summed(features)
+        shared = self.channel.descriptor, self.channel.odd, projection.key  # by CCA and PCCA
         scores = scene.once(shared, lambda: projection.scores(features.values))
         points = _points(self.axes, scores, features.xy, label)
         vector = self.encoder.encode(points, features.weights)
@@ -87,9 +90,26 @@ class Pooling:
 
     def evidence(self, features: Features, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Places (n, 2) in the features' window, and their shares of ``direction @ vector``."""
+        places, features = features.xy, self._summed(features)
         points = _points(self.axes, self.axes.projection.scores(features.values), features.xy, None)
         direction = direction * self._factors(self.encoder.encode(points, features.weights))
-        return features.xy, self.encoder.evidence(points, features.weights, direction)
+        shares = self.encoder.evidence(points, features.weights, direction)
+        return places, shares.reshape(-1, len(places)).sum(axis=0)
+
+    def _summed(self, features: Features) -> Features:
+        """The descriptors that the encoder adds up. An odd channel takes away their mirror images.
+
+        What is left changes its sign in a mirror, and holds nothing that a mirror leaves alone.
+        """
+        if not self.channel.odd:
+            return features
+        values, xy = _reflected(features.values, features.xy)
+        return Features(
+            np.concatenate([features.values, values]),
+            np.concatenate([features.xy, xy]),
+            np.concatenate([features.weights, -features.weights]),
+            features.window,
+        )
 
     def _factors(self, vector: np.ndarray) -> np.ndarray | float:
         channel = self.channel
@@ -102,6 +122,12 @@ Vectoriser = Direct | Pooling
 def _points(axes: Axes, scores: np.ndarray, xy: np.ndarray, label: Label) -> np.ndarray:
     """What the encoder takes."""
     points = axes.latent(scores, label)
-    if axes.channel.position:  # which a mirror image shares
-        return np.column_stack([points, np.abs(xy[:, 0] - 0.5), xy[:, 1]])
-    return points
+    if not axes.channel.position:
+        return points
+    across = xy[:, 0] - 0.5
+    return np.column_stack([points, across if axes.channel.odd else np.abs(across), xy[:, 1]])
+
+
+def _reflected(values: np.ndarray, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mirror = Mirror.for_length(values.shape[1])
+    return mirror.reflected(values), np.column_stack([1 - xy[:, 0], xy[:, 1]])

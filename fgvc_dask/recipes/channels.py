@@ -21,6 +21,7 @@ class Channel(Settings):
     alpha: float = Field(default=0.1, ge=0)
     beta: float = Field(default=0.01, gt=0, lt=1)
     position: bool = False
+    odd: bool = False
     encoder: Literal["fisher", "words", "none"] = "fisher"
     components: int = Field(default=32, ge=1, le=8192)
     balance: float = Field(default=0, ge=0, le=1)
@@ -48,6 +49,10 @@ class Channel(Settings):
         """Why the channel cannot take this descriptor, if it cannot."""
         if self.balance and self.encoder != "fisher":
             return "has a balance, which only Fisher vectors take"
+        if self.odd and (self.projection, self.encoder) != ("pca", "fisher"):
+            return "is odd, which only Fisher vectors after PCA can be"
+        if self.odd and (not isinstance(descriptor, Dense) or descriptor.mirror):
+            return "is odd, so needs a descriptor with mirror = false"
         direct = self.projection == "none", self.encoder == "none"
         if descriptor.most == 1:
             return (

@@ -12,14 +12,16 @@ from fgvc_dask.recipes.loading import Settings
 
 MAX_DESCRIPTORS = 2_000_000  #: for one image
 OBJECT_SHARE = 1 / 6  #: of an image's area: a smaller object is enlarged from a reduced decoding
+_SHARES = {"whole": 1, "object": OBJECT_SHARE, "top": 0.4 * OBJECT_SHARE}
 
 
 class Dense(Settings):
     """Descriptors on a grid."""
 
-    view: Literal["whole", "object"] = "whole"
+    view: Literal["whole", "object", "top"] = "whole"
     pixels: int = Field(default=50_000, ge=256, le=16_000_000)
     scales: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field(default=(1.0,), min_length=1)
+    pyramid: bool = False
     step: int = Field(default=4, ge=1)
     bin_size: int = Field(default=4, ge=1)
     mirror: bool = True
@@ -31,12 +33,12 @@ class Dense(Settings):
 
     @property
     def needs_map(self) -> bool:
-        return self.view == "object"
+        return self.view != "whole"
 
     @property
     def enough_pixels(self) -> float:
         """The size past which an image would be shrunk anyway."""
-        return self.pixels / OBJECT_SHARE if self.view == "object" else self.pixels
+        return self.pixels / _SHARES[self.view]
 
     @property
     def most(self) -> int:
@@ -68,6 +70,7 @@ class Sift(Dense):
 
 class Colour(Dense):
     kind: Literal["colour"]
+    relative: bool = False
 
     @property
     def length(self) -> int:

@@ -6,6 +6,7 @@ from skimage import data
 
 import fgvc_dask as fd
 from fgvc_dask.methods.descriptors import colour, sift
+from fgvc_dask.methods.descriptors.grid import Grid
 from fgvc_dask.methods.descriptors.mirror import Mirror
 
 PHOTO = data.chelsea()[100:161, 150:227]
@@ -48,10 +49,29 @@ def test_sift_matches_its_definition(step, bin_size):
 
 
 def test_root_sift_matches_its_definition():
-    planes = cv2.split(PHOTO.astype(np.float32))
+    planes = sift.mixed_planes(PHOTO.copy(), np.eye(3, dtype=np.float32))
     histograms = np.hstack([slow_histograms(p, 3, 4).reshape(-1, 128) for p in planes])
     expected = 512 * np.sqrt(3 * histograms / (histograms.sum(axis=1, keepdims=True) + 2 * 16))
-    np.testing.assert_allclose(sift.root_sift(planes, 3, 4, 2)[0], expected.clip(0, 255), atol=2)
+    found = sift.root_sift(planes, Grid.over(PHOTO, 3, 4), 2)
+    np.testing.assert_allclose(found, expected.clip(0, 255), atol=2)
+
+
+def test_mixed_planes_are_a_matrix_product(rng):
+    mixing = rng.normal(size=(2, 3)).astype(np.float32)
+    expected = np.einsum("pc,yxc->pyx", mixing, PHOTO)
+    np.testing.assert_allclose(sift.mixed_planes(PHOTO.copy(), mixing), expected, atol=1e-3)
+
+
+def test_leaving_places_out_changes_no_other_descriptor(rng):
+    grid = Grid.over(PHOTO, 3, 4)
+    kept = np.flatnonzero(rng.random(len(grid.xy)) < 0.4)
+    planes = PHOTO.transpose(2, 0, 1).astype(np.float32, order="C")
+    for describe in (
+        lambda places: sift.sift(planes, places),
+        lambda places: sift.root_sift(planes, places, 2),
+        lambda places: colour.colour_statistics(PHOTO, places),
+    ):
+        np.testing.assert_array_equal(describe(grid.only(kept)), describe(grid)[kept])
 
 
 def test_flat_and_tiny_images():
@@ -68,22 +88,46 @@ def test_sift_refuses_bad_arguments(arguments):
         fd.dense_sift(*arguments)
 
 
-def test_colour_statistics_are_each_cells_mean_and_deviation():
-    values, _ = colour.colour_statistics(PHOTO, 5, 5)
-    cell = cv2.cvtColor(PHOTO, cv2.COLOR_RGB2Lab)[3:8, 8:13, 0]  # around row 5 and column 10
-    found = values[0].reshape(4, 4, 6)[1, 2]
-    np.testing.assert_allclose(
-        found[[0, 3]], [cell.mean(), 20 * (cell.std() + 0.25) ** 0.5], atol=1
-    )
+@pytest.mark.parametrize(("step", "bin_size"), [(5, 5), (3, 4), (7, 2), (1, 1)])
+def test_colour_statistics_are_each_cells_mean_and_deviation(step, bin_size):
+    lab = cv2.cvtColor(PHOTO, cv2.COLOR_RGB2Lab).astype(float)
+    mean, square = (cv2.blur(values, (bin_size, bin_size)) for values in (lab, lab**2))
+    chroma = mean[..., 1:] - 128
+    chroma = 128 + 14 * np.sign(chroma) * (np.sqrt(np.abs(chroma) + 4) - 2)
+    deviation = np.sqrt(np.sqrt(np.abs(square - mean**2)) + 0.25) * [20, 30, 30]
+    cells, span = np.dstack([mean[..., 0], chroma, deviation]), 3 * bin_size
+    expected = [
+        cells[y : y + span + 1 : bin_size, x : x + span + 1 : bin_size].ravel()
+        for y in range(0, PHOTO.shape[0] - span, step)
+        for x in range(0, PHOTO.shape[1] - span, step)
+    ]
+    found = colour.colour_statistics(PHOTO, Grid.over(PHOTO, step, bin_size))
+    np.testing.assert_allclose(found, expected, atol=0.6)
+
+
+def test_shade_changes_a_relative_chroma_little():
+    lit = np.full((13, 13, 3), (200, 120, 60), np.uint8)
+    grid = Grid.over(lit, 4, 4)
+
+    def change(relative):
+        one, other = (colour.colour_statistics(p, grid, relative)[0, 1:3] for p in (lit, lit // 2))
+        return np.abs(one - other.astype(int)).max()
+
+    assert change(relative=True) < change(relative=False) / 2
 
 
 @pytest.mark.parametrize(
-    ("describe", "mirror"),
-    [(fd.dense_sift, Mirror.for_sift(3)), (colour.colour_statistics, Mirror.for_cells(6))],
+    "describe",
+    [
+        lambda patch: fd.dense_sift(patch, 5, 5)[0],
+        lambda patch: colour.colour_statistics(patch, Grid.over(patch, 5, 5)),
+    ],
 )
-def test_a_patch_and_its_mirror_image_agree(describe, mirror):
+def test_a_patch_and_its_mirror_image_agree(describe):
     patch = PHOTO[20:36, 30:46]
-    one, other = (describe(np.ascontiguousarray(p), 5, 5)[0] for p in (patch, patch[:, ::-1]))
+    one, other = (describe(np.ascontiguousarray(p)) for p in (patch, patch[:, ::-1]))
+    mirror = Mirror.for_length(one.shape[1])
+    np.testing.assert_allclose(mirror.reflected(one), other, atol=2)
     assert np.abs(one - other.astype(int)).max() > 10
     mirror.turn(one)
     mirror.turn(other)

@@ -3,6 +3,7 @@ import pytest
 import scipy.linalg
 from sklearn.decomposition import PCA
 
+from fgvc_dask.methods.byte_products import ByteProduct
 from fgvc_dask.methods.moments import Moments
 from fgvc_dask.methods.projections import Posterior, cca, pca
 
@@ -71,3 +72,15 @@ def test_pcca_is_gaussian_conditioning(rng, beta):
 def test_constant_descriptors_give_finite_scores():
     x, y = np.ones((20, 6)), np.arange(20) % 2
     assert not cca(Moments.of(x, y, 2), 4, alpha=0.1).scores(x).any()
+
+
+@pytest.mark.parametrize("shape", [(0, 96, 32), (1, 1, 1), (7, 33, 17), (50, 384, 64), (5, 999, 3)])
+def test_the_integer_product_matches_the_one_in_floats(shape, rng):
+    rows, values, columns = shape
+    x = rng.integers(0, 256, (rows, values), np.uint8)
+    x[:1] = 255
+    matrix = rng.normal(size=(values, columns)) * 10 ** rng.uniform(-3, 3, columns)
+    matrix[:, 0] = 1  # the largest sum that there can be
+    origin = rng.uniform(0, 255, values)
+    errors = ByteProduct(matrix, origin)(x) - (x - origin) @ matrix
+    assert (np.abs(errors) <= 2e-4 * 255 * np.linalg.norm(matrix, axis=0)).all()

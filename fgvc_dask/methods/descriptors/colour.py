@@ -3,32 +3,73 @@
 import cv2
 import numpy as np
 
-from fgvc_dask.methods.descriptors import grid
-from fgvc_dask.methods.descriptors.grid import CELLS, Axis
+from fgvc_dask.methods.descriptors.grid import CELLS, Grid
+from fgvc_dask.methods.kernels import kernel
 
 STATISTICS = 6
 LENGTH = CELLS * CELLS * STATISTICS
+f32, u64 = np.float32, np.uint64
 
 
-def colour_statistics(rgb: np.ndarray, step: int, bin_size: int) -> tuple[np.ndarray, np.ndarray]:
-    """uint8 descriptors (n, 96), by cell row, cell column and statistic, and centres (n, 2).
+def colour_statistics(rgb: np.ndarray, grid: Grid, relative: bool = False) -> np.ndarray:
+    """uint8 descriptors (n, 96), by cell row, cell column and statistic.
 
     Chroma and deviations are square-rooted: that spends the byte on the dull colours that most
-    things have, and suits Gaussians better.
+    things have, and suits Gaussians better. A ``relative`` chroma is divided by the lightness, so
+    that shade changes it less, and counts for more beside its deviation.
     """
-    rows, columns = (Axis.along(length, step, bin_size) for length in rgb.shape[:2])
-    if not (len(rows.centres) and len(columns.centres)):
-        return np.empty((0, LENGTH), np.uint8), grid.positions(rows, columns)
-    lab = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab).astype(np.float32)
-    mean, square = (
-        cv2.blur(values, (bin_size, bin_size))[rows.cells][:, columns.cells]
-        for values in (lab, lab * lab)
-    )
-    deviation = np.sqrt(np.maximum(square - mean**2, 0))
-    chroma = mean[..., 1:] - 128
-    mean[..., 1:] = 128 + 14 * np.sign(chroma) * (np.sqrt(np.abs(chroma) + 4) - 2)
-    cells = np.dstack([mean, np.sqrt(deviation + 0.25) * np.array([20, 30, 30], np.float32)])
-    cells = np.clip(cells + 0.5, 0, 255).astype(np.uint8)
-    blocks = np.lib.stride_tricks.sliding_window_view(cells, (CELLS, CELLS, STATISTICS))
-    values = blocks[np.ix_(rows.first_cell, columns.first_cell)].reshape(-1, LENGTH)
-    return values, grid.positions(rows, columns)
+    out = np.empty((len(grid.xy), LENGTH), np.uint8)
+    if not len(out):
+        return out
+    mean, deviation = _lab_moments(rgb, grid)
+    lightness, chroma = mean[:1], mean[1:] - 128
+    chroma_gain, deviation_gains = 14, (20, 30, 30)
+    if relative:
+        chroma *= 170 / (lightness + 50)
+        chroma_gain, deviation_gains = 22, (20, 10, 10)
+    chroma = 128 + chroma_gain * np.copysign(np.sqrt(np.abs(chroma) + 4) - 2, chroma)
+    deviation = np.sqrt(deviation + 0.25) * np.array(deviation_gains, f32)[:, None, None]
+    planes = np.clip(np.concatenate([lightness, chroma, deviation]) + 0.5, 0, 255).astype(np.uint8)
+    _gather(cv2.merge(list(planes)).reshape(planes.shape[1], -1), grid.tops, grid.lefts, out)
+    return out
+
+
+def _lab_moments(rgb: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and deviation (3, cell rows, cell columns) over the square around each cell."""
+    size, lab = grid.bin_size, cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)
+    padded = cv2.copyMakeBorder(lab, *[size // 2] * 4, cv2.BORDER_REFLECT_101)
+    sums = _sum_cells(padded.reshape(len(padded), -1), grid.rows.cells, grid.columns.cells, size)
+    mean, square = sums / f32(size**2)
+    return mean, np.sqrt(np.maximum(square - mean**2, 0))
+
+
+@kernel
+def _sum_cells(lab: np.ndarray, tops: np.ndarray, lefts: np.ndarray, size: int) -> np.ndarray:
+    """Of the values and of their squares, in an image laid out as (H, W * 3)."""
+    sums = np.empty((2, 3, len(tops), len(lefts)), f32)
+    values, squares = np.empty(lab.shape[1], f32), np.empty(lab.shape[1], f32)
+    for i in range(len(tops)):
+        values[:], squares[:] = 0, 0
+        for y in range(tops[i], tops[i] + size):
+            row = lab[y]
+            for x in range(len(row)):
+                values[x] += f32(row[x])
+                squares[x] += f32(row[x]) * f32(row[x])
+        for j in range(len(lefts)):
+            for plane in range(3):
+                total, total_square, x = f32(0), f32(0), u64(3 * lefts[j] + plane)
+                for _ in range(size):
+                    total += values[x]
+                    total_square += squares[x]
+                    x += u64(3)
+                sums[0, plane, i, j], sums[1, plane, i, j] = total, total_square
+    return sums
+
+
+@kernel
+def _gather(cells: np.ndarray, tops: np.ndarray, lefts: np.ndarray, out: np.ndarray) -> None:
+    for n in range(len(tops)):
+        for cell_row in range(CELLS):
+            top, left = u64(tops[n] + cell_row), u64(lefts[n] * STATISTICS)
+            for k in range(u64(CELLS * STATISTICS)):
+                out[n, u64(cell_row * CELLS * STATISTICS) + k] = cells[top, left + k]

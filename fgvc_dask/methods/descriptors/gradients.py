@@ -1,25 +1,22 @@
 """Histograms of gradient orientation, pooled over the cells of a grid."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from fgvc_dask.methods.descriptors.grid import Axis
+from fgvc_dask.methods.descriptors.grid import Grid
 from fgvc_dask.methods.kernels import kernel
 
 ORIENTATIONS = 8
 f32 = np.float32
 
 
-def pool_gradients(
-    planes: Sequence[np.ndarray], rows: Axis, columns: Axis, bin_size: int
-) -> np.ndarray:
-    """Histograms (planes, cell rows, cell columns * 8) of float32 planes (H, W).
+def pool_gradients(planes: np.ndarray, grid: Grid) -> np.ndarray:
+    """Histograms (planes, cell rows, cell columns * 8) of float32 planes (P, H, W).
 
     A pixel's gradient is shared between its two nearest orientations, and averaged into cells by
     a triangular window ``2 * bin_size - 1`` wide. The image's edge repeats outwards.
     """
-    height, width = planes[0].shape
+    rows, columns, bin_size = grid.rows, grid.columns, grid.bin_size
+    height, width = planes.shape[1:]
     slot_of_row = np.full(height, -1)
     slot_of_row[rows.cells] = np.arange(len(rows.cells))
     window = (np.arange(bin_size, 0, -1) / bin_size**2).astype(f32)

@@ -31,9 +31,28 @@ class Axis:
         return cls(starts + (CELLS - 1) * bin_size / 2, used[order], first_cell)
 
 
-def positions(rows: Axis, columns: Axis) -> np.ndarray:
-    """The (n, 2) centres ``x, y`` of the descriptors, row by row."""
-    xy = np.empty((len(rows.centres), len(columns.centres), 2), np.float32)
-    xy[..., 0] = columns.centres
-    xy[..., 1] = rows.centres[:, None]
-    return xy.reshape(-1, 2)
+@dataclass(frozen=True)
+class Grid:
+    """Where an image's descriptors lie, row by row. Some may be left out, and then cost nothing."""
+
+    rows: Axis
+    columns: Axis
+    bin_size: int
+    tops: np.ndarray  #: (n,) each descriptor's first row of cells
+    lefts: np.ndarray  #: (n,) and its first column
+    xy: np.ndarray  #: (n, 2) its centre, in pixels
+
+    @classmethod
+    def over(cls, image: np.ndarray, step: int, bin_size: int) -> "Grid":
+        rows, columns = (Axis.along(length, step, bin_size) for length in image.shape[:2])
+        down, across = len(rows.centres), len(columns.centres)
+        xy = np.empty((down, across, 2), np.float32)
+        xy[..., 0] = columns.centres
+        xy[..., 1] = rows.centres[:, None]
+        tops, lefts = rows.first_cell.repeat(across), np.tile(columns.first_cell, down)
+        return cls(rows, columns, bin_size, tops, lefts, xy.reshape(-1, 2))
+
+    def only(self, kept: np.ndarray) -> "Grid":
+        """With just the descriptors of these indices."""
+        chosen = (values.take(kept, axis=0) for values in (self.tops, self.lefts, self.xy))
+        return Grid(self.rows, self.columns, self.bin_size, *chosen)

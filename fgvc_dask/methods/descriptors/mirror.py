@@ -4,10 +4,12 @@ Each is turned to face one way, as in Xie and others' RIDE (ICCV 2015). A classi
 from a bird that looks left about one that looks right, at no cost in training images.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
+from fgvc_dask.methods.descriptors import colour, sift
 from fgvc_dask.methods.descriptors.gradients import ORIENTATIONS
 from fgvc_dask.methods.descriptors.grid import CELLS
 from fgvc_dask.methods.kernels import kernel
@@ -17,6 +19,14 @@ from fgvc_dask.methods.kernels import kernel
 class Mirror:
     order: np.ndarray  #: (D,) the mirrored patch's descriptor is ``descriptor[order]``
     facing: np.ndarray  #: (D,) a direction that mirroring reverses
+
+    @classmethod
+    @functools.cache
+    def for_length(cls, length: int) -> "Mirror":
+        """For the colour statistics, or the SIFT, that has this many values."""
+        if length == colour.LENGTH:
+            return cls.for_cells(colour.STATISTICS)
+        return cls.for_sift(length // sift.LENGTH)
 
     @classmethod
     def for_sift(cls, planes: int) -> "Mirror":
@@ -33,6 +43,10 @@ class Mirror:
         facing = np.zeros(index.shape, np.int16)
         facing[..., 0] = 2 * np.arange(CELLS) - (CELLS - 1)
         return cls(index[:, ::-1].ravel().astype(np.uint32), facing.ravel())
+
+    def reflected(self, descriptors: np.ndarray) -> np.ndarray:
+        """The descriptors (n, D) of the same patches in a mirror."""
+        return descriptors.take(self.order, axis=1)
 
     def turn(self, descriptors: np.ndarray) -> None:
         """Mirror, in place, those of the uint8 descriptors (n, D) that face the other way."""
