@@ -37,7 +37,7 @@ def describe_dataset(catalogue: Catalogue) -> str:
     counts = [f"{count:,} {_SPLIT_WORDS[split]}" for split, count in splits.items() if count]
     images = f"Found {usable.sum():,} images: {', '.join(counts) or 'no split is given'}"
     if not usable.all():
-        images += f"; {(~usable).sum():,} more are left out"
+        images += f"; {(~usable).sum():,} left out"
     if groups := set(catalogue.group[usable]) - {""}:
         images += f"; {len(groups):,} groups"
     return f"{images}\n{_describe_classes(Counter(iter(catalogue.label[usable])))}"

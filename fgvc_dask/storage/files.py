@@ -19,9 +19,9 @@ Location = str | os.PathLike[str]
 _URL = re.compile(r"([a-z][a-z0-9+]+)://")
 _DRIVE = re.compile(r"[A-Za-z]:/")
 _SYSTEM_NAMES = {
-    "#recycle", "#snapshot", "$recycle.bin", "@eadir", "@recently-snapshot", "@recycle",
-    "__macosx", "__pycache__", "desktop.ini", "ehthumbs.db", "icon\r", "lost+found",
-    "system volume information", "thumbs.db",
+    "", "#recycle", "#snapshot", "$recycle.bin", ".@__thumb", ".appledouble", ".ipynb_checkpoints",
+    ".thumbnails", "@eadir", "@recently-snapshot", "@recycle", "__macosx", "__pycache__",
+    "desktop.ini", "ehthumbs.db", "icon\r", "lost+found", "system volume information", "thumbs.db",
 }  # fmt: skip
 _WINDOWS = os.name == "nt"
 _PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)  # seconds between tries at a denied replacement
@@ -154,26 +154,35 @@ def entries(folder: str) -> list[Entry]:
     return list(each_entry(folder))
 
 
-def each_entry(folder: str, *, folders_only: bool = False) -> Iterator[Entry]:
-    """`entries`, one at a time, for a folder that may hold a million files."""
+def each_entry(folder: str, *, folders_only: bool = False, hidden: bool = False) -> Iterator[Entry]:
+    """`entries`, one at a time, for a folder that may hold a million files.
+
+    With ``hidden``, names that start with a dot are given too, unless a system made them.
+    """
     listing = _remote_listing if is_url(folder) else _local_listing
     with _explained(folder, "list"), suppress(FileNotFoundError, NotADirectoryError):
-        yield from listing(folder, folders_only)
+        for found in listing(folder, folders_only):
+            if hidden or not found.name.startswith("."):
+                yield found
 
 
 def walk(
-    folder: str, enter: Callable[[Entry], bool] = bool, _above: tuple[str, ...] = ()
+    folder: str,
+    enter: Callable[[Entry], bool] = bool,
+    *,
+    hidden: bool = False,
+    _above: tuple[str, ...] = (),
 ) -> Iterator[Entry]:
     """Every file below a folder, as `entries` sees them, in the subfolders that it may ``enter``.
 
     Links are followed, but not in circles.
     """
     real = folder if is_url(folder) else os.path.realpath(folder)
-    for found in each_entry(folder) if real not in _above else ():
+    for found in each_entry(folder, hidden=hidden) if real not in _above else ():
         if not found.is_folder:
             yield found
         elif enter(found):
-            yield from walk(found.location, enter, (*_above, real))
+            yield from walk(found.location, enter, hidden=hidden, _above=(*_above, real))
 
 
 def _local_listing(folder: str, folders_only: bool) -> Iterator[Entry]:
@@ -182,7 +191,7 @@ def _local_listing(folder: str, folders_only: bool) -> Iterator[Entry]:
     names.sort(reverse=True)
     prefix = folder.removesuffix("/")
     while names:
-        if _is_shown(name := names.pop()) and (described := entry(f"{prefix}/{name}")):
+        if _is_users(name := names.pop()) and (described := entry(f"{prefix}/{name}")):
             yield described
 
 
@@ -199,12 +208,12 @@ def _remote_listing(folder: str, folders_only: bool) -> Iterator[Entry]:
     while listing:
         info = listing.pop()
         name = info["name"].rpartition("/")[2]
-        if _is_shown(name) and (info["type"] == "directory" or not folders_only):
+        if _is_users(name) and (info["type"] == "directory" or not folders_only):
             yield _remote_entry(f"{folder}/{name}", info)
 
 
-def _is_shown(name: str) -> bool:
-    return name[:1] not in ("", ".") and name.lower() not in _SYSTEM_NAMES
+def _is_users(name: str) -> bool:
+    return not name.startswith("._") and name.lower() not in _SYSTEM_NAMES
 
 
 def _local_entry(location: str, status: os.stat_result) -> Entry:

@@ -3,11 +3,14 @@
 import logging
 import os
 import posixpath
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from fgvc_dask.errors import Error
 from fgvc_dask.storage import files, pictures
 from fgvc_dask.storage.catalogue import Catalogue
 from fgvc_dask.storage.files import Entry
@@ -33,34 +36,37 @@ class Survey:
         self._prefix = shown_as
         self._parts = {_real(part) for part in parts}
         self._above = {folder for part in (_real(root), *self._parts) for folder in _upwards(part)}
-        self._unsupported, self._example = 0, ""
+        self._passed_over = Counter[str]()  # by the kind of picture
+        self._examples: dict[str, str] = {}
 
     def below(self, folder: str, **known: Any) -> Iterator[Image]:
         """The images at any depth in a folder, with what is ``known`` of them all."""
-        return self.among(files.walk(folder, enter=self._may_enter), **known)
+        return self.among(files.walk(folder, self._may_enter, hidden=True), **known)
 
     def among(self, found: Iterable[Entry], **known: Any) -> Iterator[Image]:
         start = len(self.root.removesuffix("/")) + 1
         for file in found:
-            if is_image(file):
+            if file.name.startswith("."):
+                self._note(file, pictures.SUFFIXES, "whose names start with a dot")
+            elif is_image(file):
                 yield Image.listed(file, self._prefix + file.location[start:], **known)
-            elif not file.is_folder and file.name.lower().endswith(_OTHER_PICTURES):
-                self._unsupported += 1
-                self._example = self._example or file.location
+            else:
+                self._note(file, _OTHER_PICTURES, "in RAW or other formats that cannot be read")
 
     def catalogue(self, images: Iterable[Image]) -> Catalogue:
         """All that was found, without the pictures that this program made."""
         catalogue = Catalogue.of(images)
-        if self._unsupported:
-            log.warning(
-                "Passed over %d pictures in RAW or other formats that cannot be read, such as %s",
-                self._unsupported,
-                self._example,
-            )
+        for kind, count in self._passed_over.items():
+            log.warning("Passed over %d pictures %s, such as %s", count, kind, self._examples[kind])
         paths: Any = catalogue.path
         if (ours := are_outputs(self.root, paths)).any():
             catalogue.reorder(np.flatnonzero(~ours))
         return catalogue
+
+    def _note(self, file: Entry, suffixes: tuple[str, ...], kind: str) -> None:
+        if not file.is_folder and file.name.lower().endswith(suffixes):
+            self._passed_over[kind] += 1
+            self._examples.setdefault(kind, file.location)
 
     def _may_enter(self, folder: Entry) -> bool:
         if folder.is_link:
@@ -68,17 +74,17 @@ class Survey:
             if target in self._above or not self._parts.isdisjoint(_upwards(target)):
                 _warn_of_link(folder)
                 return False
-        return not is_store(folder)
+        return _is_open(folder)
 
 
 def subfolders(parent: str) -> list[Entry]:
     """Without stores, which users keep beside their classes, or links back to a folder above."""
     above = set(_upwards(_real(parent)))
     found = []
-    for folder in files.each_entry(parent, folders_only=True):
+    for folder in files.each_entry(parent, folders_only=True, hidden=True):
         if folder.is_link and _real(folder.location) in above:
             _warn_of_link(folder)
-        elif not is_store(folder):
+        elif _is_open(folder):
             found.append(folder)
     return found
 
@@ -102,6 +108,17 @@ def is_image(file: Entry) -> bool:
 
 def is_store(folder: Entry) -> bool:
     return files.entry(f"{folder.location}/zarr.json") is not None
+
+
+def _is_open(folder: Entry) -> bool:
+    """Neither hidden nor a store. A hidden folder of pictures, such as the class .22, is named."""
+    if not folder.name.startswith("."):
+        return not is_store(folder)
+    with suppress(Error):  # such as another user's rubbish bin
+        inside = files.each_entry(folder.location)
+        if any(file.name.lower().endswith(pictures.SUFFIXES) for file in inside):
+            log.warning("%s is hidden, so it is not used: rename it to use it", folder.location)
+    return False
 
 
 def _warn_of_link(link: Entry) -> None:

@@ -37,7 +37,7 @@ def _read_folder(root: Entry, skip: Iterable[str]) -> Catalogue:
     def images() -> Iterator[Image]:
         for group in groups:
             yield from survey.below(group.location, label=printable(group.name))
-        yield from survey.among(files.each_entry(root.location), label=LOOSE)
+        yield from survey.among(files.each_entry(root.location, hidden=True), label=LOOSE)
 
     catalogue = survey.catalogue(i for i in images() if not i.path.startswith(skipped))
     if not catalogue:

@@ -14,7 +14,7 @@ from fgvc_dask.storage import files, pictures
 from fgvc_dask.storage.catalogue import Catalogue
 from fgvc_dask.storage.classes import class_key, class_name
 from fgvc_dask.storage.finder import finder_for
-from fgvc_dask.storage.images import NO_BOX, Image
+from fgvc_dask.storage.images import NO_BOX, Image, printable
 from fgvc_dask.storage.layouts import split_named
 from fgvc_dask.storage.list_columns import (
     GROUP,
@@ -115,7 +115,7 @@ class _ImageList:
             raise self.sheet.mistake(row, cause, "give the whole path")
         if found:
             return Image.listed(found[0], name, box=box, **known)
-        path = files.join(self._finder.folder, name)
+        path = printable(files.join(self._finder.folder, name))
         return Image(path, name, box=box, error=f"no such file (row {row.number})", **known)
 
     def once_each(self, images: Iterator[Image]) -> tuple[Catalogue, np.ndarray]:

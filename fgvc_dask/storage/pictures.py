@@ -94,7 +94,11 @@ def from_object(item: Any, enough_pixels: float = math.inf) -> Picture:
         return decode(bytes(item), enough_pixels)
     if hasattr(item, "read"):
         return decode(file_contents(item), enough_pixels)
-    return from_array(np.asarray(item), enough_pixels)
+    try:
+        pixels = np.asarray(item)
+    except (TypeError, ValueError):
+        raise UnreadableImage(f"expected pixels, not this {type(item).__name__}") from None
+    return from_array(pixels, enough_pixels)
 
 
 def from_array(pixels: np.ndarray, enough_pixels: float = math.inf) -> Picture:
@@ -150,6 +154,17 @@ def file_contents(file: Any) -> bytes:
         raise UnreadableImage(f"the file cannot be read ({error})") from None
 
 
+@contextmanager
+def _blaming_memory(pixels: int) -> Iterator[None]:
+    """Some decoders call it damage when they run out of memory. So after a failure, ask for as
+    much as this many pixels need, which raises MemoryError if that was the cause."""
+    try:
+        yield
+    except Exception:
+        np.empty(_DECODER_BYTES_PER_PIXEL * pixels, np.uint8)
+        raise
+
+
 def _from_pillow(image: Image.Image, enough_pixels: float) -> Picture:
     with _failures_as_reasons():
         limits.check_size(math.prod(image.size))
@@ -172,9 +187,10 @@ def _open(data: bytes) -> Image.Image:
     if data.startswith(_TIFF_STARTS):
         from fgvc_dask.storage.tiffs import read_tiff
 
-        if tiff := read_tiff(data):
-            return tiff
-    image = Image.open(io.BytesIO(data), formats=_formats(data))
+        return read_tiff(data)
+    is_webp = data[8:12] == b"WEBP"  # which takes its memory at once, before its size is known
+    with _blaming_memory(limits.MAX_WEB_PIXELS if is_webp else 0):
+        image = Image.open(io.BytesIO(data), formats=_formats(data))
     for_web = image.format in ("WEBP", "AVIF")
     most_pixels = limits.MAX_WEB_PIXELS if for_web else limits.MAX_PIXELS
     limits.check_size(math.prod(image.size), most_pixels=most_pixels)
@@ -195,12 +211,8 @@ def _deep_png(image: Image.Image, data: bytes) -> Image.Image:
 
 def _load(image: Image.Image) -> Image.Image:
     """The image, decoded to 8 bits a sample."""
-    try:
+    with _blaming_memory(math.prod(image.size)):
         image.load()
-    except Exception:
-        # Some decoders call it damage when they run out of memory. If so, this fails too.
-        np.empty(_DECODER_BYTES_PER_PIXEL * math.prod(image.size), np.uint8)
-        raise
     if image.mode.startswith(("I", "F")):
         return _with_metadata(_eight_bit(np.asarray(image)), image)
     return image

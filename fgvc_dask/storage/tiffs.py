@@ -1,6 +1,7 @@
 """TIFF files as instruments and editors save them: deep, signed, in planes or in many bands."""
 
 import io
+import logging
 import math
 from typing import Any
 
@@ -18,11 +19,14 @@ _COLOUR_BANDS = dict.fromkeys(_GREYS, 1) | {PHOTOMETRIC.RGB: 3, PHOTOMETRIC.SEPA
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 #: Red, green, blue, grey, cyan, magenta and yellow, in which ImageJ shows channels.
 _STAINS = ((1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 1), (0, 1, 1), (1, 0, 1), (1, 1, 0))
+_USUAL_COMPRESSIONS = (*range(1, 9), 32771, 32773, 32946)  # none, fax, LZW, JPEG, zip and PackBits
 _READ_BYTES = 2**24
 
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # its remarks name no file
 
-def read_tiff(data: bytes) -> Image.Image | None:
-    """The first picture, at 8 bits. None if it is of a plain kind, which Pillow reads rightly."""
+
+def read_tiff(data: bytes) -> Image.Image:
+    """The first picture. One of a plain kind is left to Pillow, and is not yet decoded."""
     # An OME-TIFF can name other files, which are not to be opened.
     with tifffile.TiffFile(io.BytesIO(data), _multifile=False) as tiff:
         page = tiff.pages.first
@@ -33,7 +37,7 @@ def read_tiff(data: bytes) -> Image.Image | None:
         if channels:
             image = _composite(channels, _stains(tiff))
         elif _is_plain(page):
-            return None
+            return _opened_by_pillow(data)
         else:
             image = _picture(page)
         image.info["icc_profile"] = page.tags.valueof("InterColorProfile")
@@ -45,7 +49,15 @@ def _is_plain(page: Any) -> bool:
     if page.photometric not in _COLOUR_BANDS:  # such as a palette, YCbCr or Lab
         return True
     shallow = page.bitspersample in (1, 2, 4, 8) and page.dtype.kind in "bu"
-    return shallow and page.samplesperpixel == _COLOUR_BANDS[page.photometric]
+    no_more_bands = page.samplesperpixel == _COLOUR_BANDS[page.photometric]
+    return shallow and no_more_bands and page.compression in _USUAL_COMPRESSIONS
+
+
+def _opened_by_pillow(data: bytes) -> Image.Image:
+    try:
+        return Image.open(io.BytesIO(data), formats=["TIFF"])
+    except Image.UnidentifiedImageError:
+        raise UnreadableImage("a TIFF that is damaged, or in an unusual colour space") from None
 
 
 def _picture(page: Any) -> Image.Image:
@@ -97,6 +109,8 @@ def _channel_pages(tiff: Any) -> list:
     if not (tiff.is_imagej or tiff.is_ome or tiff.is_shaped):
         return []
     series = tiff.series[0]
+    if series.kind == "generic" and (tiff.imagej_metadata or {}).get("channels", 1) > 1:
+        raise UnreadableImage("truncated or damaged (some of its channels are missing)")
     if "C" not in series.axes.partition("Y")[0] or series.keyframe.samplesperpixel > 1:
         return []
     axis = series.axes.index("C")

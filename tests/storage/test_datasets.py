@@ -339,7 +339,11 @@ def test_a_link_gives_no_image_a_second_label(tmp_path, caplog, link, target):
 
 def test_what_is_passed_over_is_named(root, caplog):
     put(root, "NA/b c.NEF", "only raw/a.dng", "NA/deep/s.zarr/zarr.json", "NA/deep/s.zarr/c.0")
+    put(root, ".22 LR/a.png", "NA/.a.png", "NA/._a.png", "NA/.ipynb_checkpoints/a.png")
     assert listed(root) == EXPECTED
+    assert len(caplog.records) == 4
+    assert ".22 LR is hidden" in caplog.text
+    assert "Passed over 1 pictures whose names start with a dot" in caplog.text
     assert "Passed over 2 pictures in RAW" in caplog.text
     assert "only raw has no images" in caplog.text
     assert "RAW file" in read_inputs([root / "NA/b c.NEF"])[0].error
@@ -397,6 +401,6 @@ def test_a_data_set_in_words(tmp_path):
     put(tmp_path, "train/a/1.png", "train/a/2.png", "train/\x1b[2J/1.png", "test/a/1.png")
     (tmp_path / "test/a/empty.png").touch()
     assert describe_dataset(read_dataset(tmp_path)).splitlines() == [
-        "Found 4 images: 3 to train on, 1 to test on; 1 more are left out",
+        "Found 4 images: 3 to train on, 1 to test on; 1 left out",
         "Found 2 classes of 1 to 3 images: '\\x1b[2J', 'a'",
     ]

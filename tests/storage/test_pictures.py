@@ -79,6 +79,7 @@ FORMS = {
     "LZW planes": (tiff(PLANES, photometric="rgb", planarconfig=2, compression="lzw"), RGB),
     "8-bit planes": (tiff(RGB.transpose(2, 0, 1), photometric="rgb", planarconfig=2), RGB),
     "tiles": (tiff(WIDE, tile=(32, 32), compression="zlib", bigtiff=True, byteorder=">"), RGB),
+    "JPEG 2000 inside": (tiff(RGB, compression="jpeg2000"), RGB),
     "infrared band": (tiff(np.dstack([RGB, HOLES]), extrasamples=["unspecified"]), RGB),
     "deep infrared": (tiff(np.dstack([WIDE, HOLES]), extrasamples=["unspecified"]), RGB),
     "TIFF alpha": (tiff(np.dstack([RGB, HOLES]), extrasamples=["unassalpha"]), CUT),
@@ -317,8 +318,10 @@ def claiming(width, height):
         (saved(RGB)[:5000], "truncated"),
         (claiming(20_000, 20_000), "limit of 250 megapixels"),
         (claiming(90_000, 90_000), "limit of 250 megapixels"),
+        (FORMS["ImageJ channels"][0][:30_000], "channels are missing"),
+        (FORMS["16-bit PNG"][0][:5000], "truncated"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_bad_file_gets_its_reason(file, reason):
     with pytest.raises(UnreadableImage, match=reason):
