@@ -59,7 +59,7 @@ def _leave_out_specks(catalogue: Catalogue) -> None:
     if 2 * len(specks) > probed.sum():
         log.warning("%d images are under %d pixels wide or high", len(specks), LEAST_SIDE)
         return
-    for row in specks:
+    for row in specks.tolist():
         catalogue.error[row] = f"it is only {_size(catalogue, row)} pixels"
 
 

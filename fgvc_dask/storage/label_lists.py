@@ -136,8 +136,8 @@ class _ImageList:
         if len(firsts) == len(keys):
             return catalogue, numbers
         repeats = np.flatnonzero(firsts[kinds] != np.arange(len(keys)))
-        for rows in zip(firsts[kinds[repeats]], repeats, strict=True):
-            self._check_agree(catalogue, *rows)
+        for repeat in repeats.tolist():
+            self._check_agree(catalogue, firsts[kinds[repeat]], repeat)
         log.warning(
             "%d rows of %s repeat earlier ones, such as row %d, so they count once",
             len(repeats),

@@ -29,7 +29,7 @@ def _transform(profile: bytes, mode: str) -> Any:
     except (OSError, ImageCms.PyCMSError):
         return None
     chart = _chart(mode)
-    change = np.subtract(transform.apply(chart), chart.convert("RGB"), dtype=int)
+    change = np.asarray(transform.apply(chart), int) - np.asarray(chart.convert("RGB"), int)
     return transform if np.abs(change).max() > _ROUNDING else None
 
 
