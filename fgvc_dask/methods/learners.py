@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fgvc_dask.methods import logistic, ridge
+from fgvc_dask.methods import discriminant, logistic, ridge
 from fgvc_dask.methods.fusion import calibrated_loss
 from fgvc_dask.methods.linear import Examples
 
@@ -44,7 +44,7 @@ class Logistic:
 
 
 class Ridge:
-    penalties = (1.0, 0.3, 0.1)
+    penalties: tuple[float, ...] = (1.0, 0.3, 0.1)
     loss = staticmethod(ridge.squared_error)
 
     def solver(self, examples: Examples) -> Solver:
@@ -64,8 +64,31 @@ class Ridge:
         return 3 * length > rows
 
 
+class Discriminant(Ridge):
+    """Ridge regression, then sharpened. It suits a network's vectors best."""
+
+    penalties = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
+
+    def solver(self, examples: Examples) -> Solver:
+        if not self.sharpens(examples.n_classes):
+            return super().solver(examples)
+        is_long = self._is_long(*examples.x.shape)
+        return discriminant.DualSolver(examples) if is_long else discriminant.PrimalSolver(examples)
+
+    def sharpens(self, classes: int) -> bool:
+        return classes <= discriminant.MOST_CLASSES
+
+    def working_bytes(self, rows: int, length: int, classes: int) -> int:
+        sharpening = 8 * classes * (8 * classes + 3 * rows) if self.sharpens(classes) else 0
+        return super().working_bytes(rows, length, classes) + sharpening
+
+
 Learner = Logistic | Ridge
-LEARNERS: dict[str, Learner] = {"logistic": Logistic(), "ridge": Ridge()}
+LEARNERS: dict[str, Learner] = {
+    "logistic": Logistic(),
+    "ridge": Ridge(),
+    "discriminant": Discriminant(),
+}
 
 
 def choose_penalty(

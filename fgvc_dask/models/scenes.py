@@ -3,15 +3,12 @@
 import functools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fgvc_dask.methods import views
 from fgvc_dask.methods.views import Window
-
-if TYPE_CHECKING:
-    from fgvc_dask.methods.tokens import Tokens
 
 Made = TypeVar("Made")
 
@@ -24,7 +21,8 @@ class Features:
     xy: np.ndarray  #: (n, 2) as fractions of the window
     weights: np.ndarray  #: (n,) how much each belongs to the object
     window: Window  #: the part of the scene that was described
-    tokens: "Tokens | None" = None  #: all that a network saw, for heat maps
+    #: For a network's one vector: from a direction, to places and their shares of its score.
+    explain: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None
 
 
 class Scene:

@@ -39,14 +39,8 @@ class Direct:
         return unit(features.values[0]).astype(VECTOR)
 
     def evidence(self, features: Features, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A class token is no sum over places, so its score is shared among the patches that it
-        attends to and that point the same way."""
-        tokens = features.tokens
-        assert tokens
-        shares = (tokens.attention * np.maximum(tokens.patches @ direction, 0)).ravel()
-        height, width = tokens.attention.shape
-        xy = (np.indices((height, width))[::-1].reshape(2, -1).T + 0.5) / (width, height)
-        return xy, shares * (direction @ unit(tokens.summary)) / (shares.sum() + 1e-12)
+        assert features.explain
+        return features.explain(direction)
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,12 @@ from fgvc_dask.networks.weights import Weights
 
 
 class Network:
-    """DINOv2 or ViT. Each layer is a session of its own, so tokens can leave between layers."""
+    """DINOv2 or ViT. Each layer is a session of its own, so that its output can be read."""
 
     def __init__(self, folder: Path, name: str, precision: runtime.Precision) -> None:
         self.architecture = architecture = Architecture.read(folder, name)
         self.width, self.patch_size = architecture.width, architecture.patch_size
+        self.depth = architecture.depth
         weights = Weights(folder, name, architecture)
         self.embedding = Embedding(weights, architecture, *pixel_scaling(folder, name))
         self._final_scale, self._final_shift = weights.norm("layernorm")
@@ -35,9 +36,7 @@ class Network:
         Pixels past the last whole patch are ignored. If ``kept`` (h, w) is given, only the patches
         where it is true enter the network.
         """
-        passage = Passage(self, rgb, kept)
-        passage.advance(len(self.layers))
-        return passage.tokens()
+        return Passage(self, rgb, kept).tokens()
 
     def normalised(self, states: np.ndarray) -> np.ndarray:
         """Tokens (n, width) after the final layer norm."""
@@ -55,10 +54,15 @@ class Passage:
         self._leading = 1 + network.architecture.registers
         self.grid = network.embedding.grid(rgb)
         self.depth = 0  #: the number of layers passed
-        #: (m,) the flat indices in the grid of the patches that are still carried
+        #: (m,) the flat indices in the grid of the patches that entered
         self.places = np.flatnonzero(np.ones(self.grid) if kept is None else kept)
         self.states = network.embedding.tokens(rgb, self.places)  #: (leading + m, width)
         self.attention = np.zeros(len(self.places), np.float32)  #: (m,) in the latest layer
+
+    @property
+    def patches(self) -> np.ndarray:
+        """(m, width), as the latest layer left them."""
+        return self.states[self._leading :]
 
     def advance(self, depth: int) -> None:
         """Go on until this many layers are passed."""
@@ -67,11 +71,13 @@ class Passage:
 
     def summary(self) -> np.ndarray:
         """Finish, working out only the class token in the last layer."""
-        self.advance(len(self._network.layers) - 1)
+        self.advance(self._network.depth - 1)
         self._step(rows=1)
         return self._network.normalised(self.states)[0]
 
     def tokens(self) -> Tokens:
+        """Finish, working out every token."""
+        self.advance(self._network.depth)
         states = self._network.normalised(self.states)
         patches = states[self._leading :]
         patches /= np.linalg.norm(patches, axis=1, keepdims=True) + np.float32(1e-12)

@@ -25,7 +25,7 @@ class Channel(Settings):
     encoder: Literal["fisher", "words", "none"] = "fisher"
     components: int = Field(default=32, ge=1, le=8192)
     balance: float = Field(default=0, ge=0, le=1)
-    classifier: Literal["logistic", "ridge"] = "logistic"
+    classifier: Literal["logistic", "ridge", "discriminant"] = "logistic"
     penalty: float | None = Field(default=None, gt=0)  #: by default, chosen on held-out images
 
     @property

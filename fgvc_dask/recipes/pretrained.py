@@ -5,11 +5,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from fgvc_dask.methods import covariances
 from fgvc_dask.networks import network, runtime, sources
 from fgvc_dask.recipes.dense import OBJECT_SHARE
 from fgvc_dask.recipes.loading import Settings
 
 _ARITHMETIC_VERSION = 1
+POOLED_DEPTHS = (1 / 2, 2 / 3, 5 / 6)  #: the layers that covariances are taken after
 
 
 class Pretrained(Settings):
@@ -67,15 +69,21 @@ class Pretrained(Settings):
 
 
 class Network(Pretrained):
-    """A classifier's descriptor: the network's class token."""
+    """A classifier's descriptor: one vector from what the network sees."""
 
     kind: Literal["network"]
     view: Literal["whole", "object"] = "whole"
     size: int = Field(default=224, ge=32, le=2048)
+    square: bool = True  #: otherwise a view keeps its shape, with as many pixels as the square
+    glance: int = Field(default=224, ge=32, le=2048)  #: the size at which the object is found
+    share: float = Field(default=1.0, gt=0, le=1)  #: of the object's patches, that enter
+    pooling: Literal["class", "covariance"] = "class"
 
     @property
     def length(self) -> int:
-        return self.width
+        if self.pooling == "class":
+            return self.width
+        return len(POOLED_DEPTHS) * covariances.pooled_length(self.width)
 
     @property
     def most(self) -> int:

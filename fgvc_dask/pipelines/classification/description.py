@@ -161,7 +161,7 @@ class Description:
             features = describer.features(scene, name)
             if not self.keeps_all(name):
                 features = draw(features, image, self.sample.quota)
-            return vars(dataclasses.replace(features, tokens=None))
+            return vars(dataclasses.replace(features, explain=None))
         [fit] = (fit for fit in self.fits if fit.table == table)
         shown = self._labels_shown(fit)
         label = None if shown is None or shown[row] < 0 else int(shown[row])

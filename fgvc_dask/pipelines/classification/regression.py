@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from fgvc_dask.methods import linear
-from fgvc_dask.methods.learners import LEARNERS, Learner, Ridge
+from fgvc_dask.methods.discriminant import ClassSums, Sharpening
+from fgvc_dask.methods.learners import LEARNERS, Discriminant, Learner, Ridge
 from fgvc_dask.methods.linear import Examples
 from fgvc_dask.methods.metrics import balancing_weights
 from fgvc_dask.methods.ridge import NormalEquations
@@ -85,18 +86,22 @@ def fit_by_blocks(
     def total(function: Callable, *args: Any) -> Any:
         return tree(_add, [task(function, vectors, *args, start) for start in starts])
 
-    if is_solved_directly(vectors.learner, vectors.length):
-        cluster.compute("", [task(_solve, penalty, stage, after=[total(_equations, mean)])])
-        return
-    steps = itertools.count()
-
-    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+    def summed_at(parameters: np.ndarray, function: Callable) -> Any:
         key = key_of(stage.key, next(steps), stage.lease)
         step = Stage(stage.store, f"{stage.name}-step", key, stage.lease, pending=True)
         step.save(parameter_arrays(parameters))
-        return cluster.compute("", [total(_gradient, step)])[0]
+        return cluster.compute("", [total(function, step)])[0]
 
-    parameters = linear.descend(objective, mean, penalty, parameters_from(start.load()))
+    steps, learner = itertools.count(), vectors.learner
+    if is_solved_directly(learner, vectors.length):
+        solving = task(_solve, penalty, after=[total(_equations, mean)])
+        [parameters] = cluster.compute("", [solving])
+    else:
+        objective = functools.partial(summed_at, function=_gradient)
+        parameters = linear.descend(objective, mean, penalty, parameters_from(start.load()))
+    if isinstance(learner, Discriminant) and learner.sharpens(parameters.shape[1]):
+        [outputs] = summed_at(parameters, _class_outputs)
+        parameters = Sharpening.fit(outputs).parameters(parameters)
     stage.save(parameter_arrays(parameters))
 
 
@@ -122,8 +127,14 @@ def _equations(vectors: LabelledVectors, origin: np.ndarray, start: int) -> tupl
     return functools.reduce(_add, ((NormalEquations.of(e, origin),) for e in vectors.leaf(start)))
 
 
-def _solve(penalty: float, stage: Stage, total: tuple[NormalEquations]) -> None:
-    stage.save(parameter_arrays(total[0].solve(penalty)))
+def _solve(penalty: float, total: tuple[NormalEquations]) -> np.ndarray:
+    return total[0].solve(penalty)
+
+
+def _class_outputs(vectors: LabelledVectors, step: Stage, start: int) -> tuple:
+    parameters = _step_parameters(step)
+    parts = ((ClassSums.of_outputs(part, parameters),) for part in vectors.leaf(start))
+    return functools.reduce(_add, parts)
 
 
 def _gradient(vectors: LabelledVectors, step: Stage, start: int) -> tuple[float, np.ndarray]:
