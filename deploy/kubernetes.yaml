@@ -24,7 +24,7 @@ items:
             volumes: [{name: certs, secret: {secretName: fgvc-tls, defaultMode: 0440}}]
           containers:
             - <<: &container
-                image: fgvc-dask:0.1.0  # the name that you pushed it under
+                image: fgvc-dask:0.2.0  # the name that you pushed it under
                 env: [{name: DASK_SCHEDULER_ADDRESS, value: "tls://fgvc-scheduler:8786"}]
                 envFrom: [{secretRef: {name: fgvc-bucket}}]
                 volumeMounts: [{name: certs, mountPath: /certs, readOnly: true}]

@@ -6,7 +6,7 @@ Each public name is imported when it is first used, so that ``import fgvc_dask``
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "train": "pipelines.classification.train",

@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+from distributed import Client
 from support import TINY
 
 import fgvc_dask as fd
@@ -17,6 +18,14 @@ def rng():
 @pytest.fixture(scope="session")
 def client():
     with connect({"workers": 2}) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def threads():
+    """A real scheduler whose worker is in this process, so that a test can watch what it does."""
+    options = {"n_workers": 1, "threads_per_worker": 1, "memory_limit": 0, "host": "127.0.0.1"}
+    with Client(processes=False, dashboard_address=None, set_as_default=False, **options) as client:
         yield client
 
 

@@ -23,6 +23,8 @@ TINY = {
     ],
 }
 
+#: One channel whose vectors owe nothing to labels.
+PLAIN = TINY | {"channels": [TINY["channels"][0] | {"classifier": "ridge"}]}
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
 
@@ -33,6 +35,15 @@ def needs_program(name):
 
 def needs_data(name):
     return pytest.mark.skipif(not (SHARED / name).exists(), reason=f"the {name} data is absent")
+
+
+def released_file(*arguments):
+    """What git prints of the released commit, for which ``{}`` stands."""
+    command = ["git", "-C", ROOT, *(argument.format("77294d2") for argument in arguments)]
+    done = subprocess.run(command, capture_output=True) if shutil.which("git") else None
+    if not done or done.returncode:
+        pytest.skip("git's history of the released version is absent")
+    return done.stdout
 
 
 def run(*arguments, **options):

@@ -7,6 +7,7 @@ from PIL import Image
 from support import TINY, run, run_json
 
 import fgvc_dask as fd
+from fgvc_dask.models.classifier import Classifier
 
 
 def test_a_copied_store_predicts_what_it_scored_here_and_on_a_cluster(trained, tmp_path, client):
@@ -20,10 +21,29 @@ def test_a_copied_store_predicts_what_it_scored_here_and_on_a_cluster(trained, t
     assert [p.label for p in there] == [p.label for p in here]
 
 
-def test_an_array_is_labelled_as_its_file_is(trained, data):
+def test_a_picture_in_memory_is_labelled_as_its_file_is(trained, data, client):
     path = data / "surfaces/test/grass/00.png"
-    by_path, by_array = fd.open(trained).predict([path, np.asarray(Image.open(path))])
-    assert by_path[1:] == by_array[1:] == ("grass", by_path.probability, None)
+    [by_path] = fd.open(trained).predict(path)
+    assert by_path.label == "grass"
+    with path.open("rb") as file:
+        forms = [np.asarray(Image.open(path)), path.read_bytes(), Image.open(path), file]
+        for form in forms:
+            assert [row[1:] for row in fd.open(trained).predict(form)] == [by_path[1:]]
+        there = fd.predict(trained, [path, *forms], client=client)
+    assert [row[1:] for row in there] == [by_path[1:]] * 5
+
+
+def test_a_probability_does_not_depend_on_the_other_images(trained, data):
+    result = fd.open(trained)
+    together = result.predict(data / "surfaces/test")
+    assert [result.predict(row.path)[0] for row in together[::5]] == together[::5]
+
+
+def test_a_channel_of_no_weight_is_not_worked_out(trained):
+    classifier = Classifier.load(fd.open(trained).store)
+    classifier.fusion.weights[:] = 0, 1, 0
+    scene = classifier.describer.scene(np.zeros((80, 80, 3), np.uint8))
+    assert list(classifier.vectors(scene)) == ["cca"]
 
 
 def test_the_command_writes_ranks_reasons_and_heat_maps(trained, data, tmp_path):
@@ -41,13 +61,10 @@ def test_the_command_writes_ranks_reasons_and_heat_maps(trained, data, tmp_path)
 
 
 def test_heat_lies_where_the_class_is(trained, data, tmp_path):
-    from fgvc_dask.pipelines.classification.features import Scene
-    from fgvc_dask.pipelines.classification.model import Model
-
     halves = [Image.open(data / f"surfaces/test/{name}/00.png") for name in ("brick", "gravel")]
-    model = Model.of(fd.open(trained).store)
-    described = next(model.describe([Scene(np.hstack([h.convert("RGB") for h in halves]))]))
-    left, right = np.hsplit(model.heat(described, list(model.classes).index("brick")), 2)
+    classifier = Classifier.load(fd.open(trained).store)
+    scene = classifier.describer.scene(np.hstack([half.convert("RGB") for half in halves]))
+    left, right = np.hsplit(classifier.heat(scene, list(classifier.classes).index("brick")), 2)
     assert left.sum() > 2 * right.sum()
 
 

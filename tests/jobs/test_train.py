@@ -1,12 +1,15 @@
 import csv
+import itertools
 import shutil
 
 import numpy as np
 import pytest
-from support import TINY, assert_same_results, results, run, stamps
+from PIL import Image, ImageOps
+from skimage import data as photographs
+from support import PLAIN, TINY, assert_same_results, run, stamps
 
 import fgvc_dask as fd
-from fgvc_dask.pipelines.classification import regression
+from fgvc_dask.pipelines.classification import regression, splits
 
 
 def with_channels(**changes):
@@ -16,7 +19,7 @@ def with_channels(**changes):
 def test_the_surfaces_are_told_apart(trained):
     result = fd.open(trained)
     assert result.metrics["accuracy"] > 0.85
-    assert result.metrics["splits"] == {"train": 36, "validation": 12, "holdout": 0, "test": 18}
+    assert result.metrics["splits"] == {"train": 48, "validation": 0, "holdout": 0, "test": 18}
     labels = result["labels/classes"][:][result["labels/label"][:]]
     assert [path.split("/")[-2] for path in result["images/path"][:]] == list(labels)
 
@@ -60,25 +63,80 @@ def test_test_labels_reach_no_fit(trained, surfaces, tmp_path, client):
     np.testing.assert_allclose(by_picture(swapped), by_picture(fd.open(trained)), atol=1e-5)
 
 
-def test_random_labels_score_at_chance_even_where_pcca_leans_on_them(data, tmp_path, client, rng):
+def test_random_labels_score_at_chance_even_where_pcca_leans_on_them(
+    data, tmp_path, client, rng, caplog
+):
+    caplog.set_level("WARNING")
     for number, path in enumerate(rng.permutation(sorted(data.glob("surfaces/*/*/*.png")))):
         (folder := tmp_path / "d" / str(number % 3)).mkdir(parents=True, exist_ok=True)
         shutil.copy(path, folder / f"{number}.png")
     metrics = fd.train(
         tmp_path / "d", tmp_path / "s", with_channels(beta=0.9), client=client
     ).metrics
-    assert metrics["scored_on"] == "holdout"
-    assert max(metrics["accuracy"], metrics["validation_accuracy"]) < 0.7
+    assert (metrics["scored_on"], metrics["scored"]) == ("holdout", 66)
+    assert max(channel["accuracy"] for channel in metrics["channels"].values()) < 0.55
+    assert max(metrics["accuracy"], metrics["validation_accuracy"]) < 0.55
+    assert "cannot be told from chance" in caplog.text
 
 
-def test_copies_stay_together_in_our_split_and_are_counted_in_the_users(surfaces, tmp_path, client):
-    for path in list(surfaces.glob("train/*/*.png")):
-        shutil.copy(path, path.with_stem(f"{path.stem} copy"))
-    ours = fd.train(surfaces / "train", tmp_path / "a", TINY, client=client)
-    assert len({(i.digest, i.split) for i in ours.images}) == len({i.digest for i in ours.images})
-    shutil.copy(surfaces / "train/fur/00.png", surfaces / "test/fur/again.png")
-    theirs = fd.train(surfaces, tmp_path / "b", TINY, client=client)
-    assert theirs.metrics["test_images_also_trained_on"] == 1
+def test_copies_stay_together_in_our_folds_and_are_counted_in_the_users_split(
+    surfaces, tmp_path, client
+):
+    for path in list(surfaces.glob("train/*/0[01].png")):
+        ImageOps.mirror(Image.open(path)).save(path.with_name(f"{path.stem} copy.jpg"), quality=90)
+    ImageOps.scale(Image.open(surfaces / "train/fur/03.png"), 1.5).save(surfaces / "test/fur/x.png")
+    result = fd.train(surfaces, tmp_path / "s", PLAIN, client=client)
+    fold = dict(zip(result.images.name, result["labels/fold"][:], strict=True))
+    copies = [name for name in fold if "copy" in name]
+    assert [fold[name] for name in copies] == [fold[f"{name[:-9]}.png"] for name in copies]
+    assert result.metrics["test_images_also_trained_on"] == 1
+
+
+@pytest.mark.parametrize("told_by", ["pixels", "the group column"])
+def test_meaningless_labels_on_bursts_score_at_chance(tmp_path, client, told_by):
+    rows, shift = [("path", "label", "group")], 0 if told_by == "pixels" else 12
+    for scene, frame in itertools.product(range(16), range(3)):
+        tile = photographs.gravel()[scene // 4 * 120 :, scene % 4 * 120 + shift * frame :][:80, :80]
+        Image.fromarray(tile).save(tmp_path / f"{scene}-{frame}.jpg", quality=80 + 5 * frame)
+        rows.append((f"{scene}-{frame}.jpg", "ab"[scene % 2], f"burst {scene}" if shift else ""))
+    with (tmp_path / "list.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    result = fd.train(tmp_path / "list.csv", tmp_path / "s", PLAIN, client=client)
+    scenes = [name.split("-")[0] for name in result.images.name]
+    assert len(set(zip(scenes, result["labels/fold"][:], strict=True))) == 16
+    assert result.metrics["scored"] == 48
+    assert result.metrics["accuracy"] < 0.75
+
+
+def test_the_users_validation_images_are_held_out_together(surfaces, tmp_path, client):
+    for path in list(surfaces.glob("train/*/0[01].png")):
+        (folder := surfaces / "val" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        path.rename(folder / path.name)
+    result = fd.train(surfaces, tmp_path / "s", PLAIN, client=client)
+    is_validation = result.images.split == "validation"
+    np.testing.assert_array_equal(result["labels/fold"][:] == 0, is_validation)
+    assert result.metrics["validation_accuracy"] > 0.8
+
+
+def test_rows_that_are_not_scored_name_no_class(trained):
+    result = fd.open(trained)
+    unscored = result.images.split != "test"
+    assert set(result["results/predicted"][:][unscored]) == {-1}
+    assert set(result["results/channel_predicted"][:][unscored].flat) == {-1}
+    assert np.isnan(result["results/confidence"][:][unscored]).all()
+
+
+def test_a_job_that_cannot_fit_is_refused_before_any_image_is_read(tmp_path, client):
+    rows = [f"{number}.png,{number % 20_000}" for number in range(40_000)]
+    for number in range(len(rows)):
+        (tmp_path / f"{number}.png").write_bytes(b"never decoded")
+    (tmp_path / "list.csv").write_text("\n".join(["path,label", *rows]))
+    recipe = with_channels(dimensions=256, components=1024)
+    with pytest.raises(fd.Error, match=r"20,000 classes .* needs about \d+\.\d GB in each worker"):
+        fd.train(tmp_path / "list.csv", tmp_path / "s", recipe, client=client)
+    (tmp_path / "list.csv").write_text("\n".join(["path,label", *rows[1:], "0.png,another"]))
+    with pytest.raises(fd.Error, match="2 to 20,000 classes, and there are 20,001"):
+        fd.train(tmp_path / "list.csv", tmp_path / "s", client=client)
 
 
 def test_a_class_of_one_image_and_a_class_only_in_the_test_split(surfaces, tmp_path, client):
@@ -122,22 +180,38 @@ def test_words_and_keeping_every_descriptor(data, tmp_path, client):
     assert set(np.diff(kept["descriptors/sift/descriptor_offsets"][:]).flat) == {17 * 17}
 
 
-@pytest.mark.parametrize("classifier", ["logistic", "ridge"])
-def test_a_classifier_fitted_by_blocks_agrees(data, tmp_path, client, monkeypatch, classifier):
-    recipe = TINY | {"channels": [TINY["channels"][0] | {"classifier": classifier}]}
-    whole = fd.train(data / "surfaces", tmp_path / "a", recipe, client=client)
+@pytest.mark.parametrize(
+    ("classifier", "longest_direct"), [("logistic", 0), ("ridge", 0), ("ridge", 999)]
+)
+def test_a_classifier_fitted_by_blocks_agrees(
+    data, tmp_path, threads, monkeypatch, classifier, longest_direct
+):
+    recipe = TINY | {"channels": [TINY["channels"][0] | {"classifier": classifier, "penalty": 0.1}]}
+    whole = fd.train(data / "surfaces", tmp_path / "a", recipe, client=threads)
+    monkeypatch.setattr(splits, "_TRIAL_IMAGES", 30)
     monkeypatch.setattr(regression, "IN_MEMORY_VALUES", 0)
-    monkeypatch.setattr(regression, "_ROWS_PER_LEAF", 20)
-    by_blocks = fd.train(data / "surfaces", tmp_path / "b", recipe, client=client)
-    path = "results/probabilities"
-    np.testing.assert_allclose(by_blocks[path], whole[path], atol=0.02)
-    assert results(tmp_path / "a").keys() == results(tmp_path / "b").keys()
+    monkeypatch.setattr(regression, "_LONGEST_DIRECT", longest_direct)
+    monkeypatch.setattr(regression, "_ROWS_PER_LEAF", 10)
+    by_blocks = fd.train(data / "surfaces", tmp_path / "b", recipe, client=threads)
+    path = "results/channel_probabilities"
+    np.testing.assert_allclose(by_blocks[path], whole[path], atol=0.03)
+    assert by_blocks["labels/in_trial"][:].sum() == 30
+    assert by_blocks.store.damage() == []
+
+
+def test_images_beyond_the_trial_are_scored_by_its_classifier(data, tmp_path, threads, monkeypatch):
+    monkeypatch.setattr(splits, "_TRIAL_IMAGES", 30)
+    result = fd.train(data / "surfaces/train", tmp_path / "s", TINY, client=threads)
+    assert result.metrics["scored"] > 40
+    assert result.metrics["accuracy"] > 0.8
 
 
 def test_a_finished_store_changes_only_with_overwrite(trained, surfaces, tmp_path, client):
     store = shutil.copytree(trained, tmp_path / "s.zarr")
     before, fewer = stamps(store), TINY | {"channels": TINY["channels"][:2]}
     fd.train(surfaces, store, TINY, client=client)
+    with pytest.raises(fd.Error, match=r"another command.*--overwrite"):
+        fd.coseg(surfaces / "test", store, client=client)
     with pytest.raises(fd.Error, match=r"another recipe.*--overwrite"):
         fd.train(surfaces, store, fewer, client=client)
     shutil.copy(surfaces / "test/fur/00.png", surfaces / "test/fur/01.png")
@@ -150,6 +224,7 @@ def test_a_finished_store_changes_only_with_overwrite(trained, surfaces, tmp_pat
     assert_same_results(store, tmp_path / "fresh")
     reused = "channels/cca/encoded/vectors/c.0.0"
     assert stamps(store)[reused] == before[reused]
+    assert stamps(store).keys() == stamps(tmp_path / "fresh").keys()
 
 
 def test_verify_finds_damage_and_a_rerun_repairs_it(trained, data, tmp_path, client):
@@ -158,9 +233,11 @@ def test_verify_finds_damage_and_a_rerun_repairs_it(trained, data, tmp_path, cli
     (store / "channels/cca/encoded/vectors/c.1.0").unlink()
     flipped = store / "channels/pca/codebook/means/c.0.0"
     flipped.write_bytes(flipped.read_bytes()[::-1])
+    (store / "zarr.json").write_bytes(b"")
     done = run("info", store, "--verify")
     assert done.returncode == 1
     assert "vectors/c.1.0 is missing" in done.stdout
     assert "means/c.0.0 is damaged" in done.stdout
+    assert "s.zarr/zarr.json is damaged" in done.stdout
     fd.train(data / "surfaces", store, TINY, client=client)
     assert_same_results(store, trained)

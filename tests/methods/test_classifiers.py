@@ -5,25 +5,56 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.preprocessing import normalize
 
-from fgvc_dask.methods import linear, metrics
+from fgvc_dask.methods import folds, linear, metrics, ridge
 from fgvc_dask.methods.fusion import Fusion
+from fgvc_dask.methods.logistic import LogisticSolver
 
 
-@pytest.mark.parametrize("length", [20, 600], ids=["short vectors", "through the Gram matrix"])
-@pytest.mark.parametrize("kind", ["logistic", "ridge"])
-def test_classifiers_match_scikit_learn(rng, kind, length):
+def examples(rng, length):
     y = rng.choice(4, 200, p=[0.5, 0.3, 0.1, 0.1])
     x = normalize(rng.normal(size=(200, length)) + 0.3 * rng.normal(size=(4, length))[y] + 0.5)
     x[1] = x[0]
-    weights = metrics.balancing_weights(y[:150])
-    problem = linear.in_memory(x[:150], y[:150], weights, 4, kind)
-    found = linear.logits(x[150:], linear.fit(problem, 0.1, tolerance=1e-7))
-    if kind == "ridge":
-        theirs = Ridge(0.1).fit(x[:150], linear.RIDGE_TARGET * np.eye(4)[y[:150]], weights)
-        np.testing.assert_allclose(found, theirs.predict(x[150:]), atol=0.05)
-    else:
-        theirs = LogisticRegression(C=10, tol=1e-9, max_iter=999).fit(x[:150], y[:150], weights)
-        np.testing.assert_allclose(softmax(found, axis=1), theirs.predict_proba(x[150:]), atol=5e-3)
+    return linear.Examples(x.astype(np.float32), y, metrics.balancing_weights(y), 4)
+
+
+@pytest.mark.parametrize("solver", [ridge.PrimalSolver, ridge.DualSolver])
+@pytest.mark.parametrize("length", [20, 600])
+def test_ridge_regression_and_its_held_out_folds_match_scikit_learn(rng, solver, length):
+    x, y, weights, _ = given = examples(rng, length)
+    solved, targets = solver(given), ridge.TARGET * np.eye(4)[y]
+    theirs = Ridge(0.1).fit(x, targets, weights).predict(x)
+    np.testing.assert_allclose(linear.logits(x, solved.parameters(0.1)), theirs, atol=0.02)
+    theirs = Ridge(0.3).fit(x[:150], targets[:150], weights[:150]).predict(x[150:])
+    np.testing.assert_allclose(solved.held_out(0.3, np.arange(150, 200)), theirs, atol=0.02)
+
+
+@pytest.mark.parametrize("length", [20, 600], ids=["short vectors", "through the Gram matrix"])
+def test_logistic_regression_matches_scikit_learn(rng, length):
+    x, y, weights, _ = given = examples(rng, length)
+    solved = LogisticSolver(given, tolerance=1e-7)
+    theirs = LogisticRegression(C=10, tol=1e-9, max_iter=999)
+    held_out = softmax(solved.held_out(0.1, np.arange(150, 200)), axis=1)
+    theirs.fit(x[:150], y[:150], weights[:150])
+    np.testing.assert_allclose(held_out, theirs.predict_proba(x[150:]), atol=5e-3)
+    fitted = softmax(linear.logits(x, solved.parameters(0.1)), axis=1)
+    np.testing.assert_allclose(fitted, theirs.fit(x, y, weights).predict_proba(x), atol=5e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_folds_keep_families_whole_and_spread_each_class(seed):
+    rng = np.random.default_rng(seed)
+    links = rng.integers(300, size=(60, 2))
+    family = folds.families(rng.permutation(300).astype(np.uint64), links)
+    labels = (family % 5).astype(int)
+    halves = np.where(family % 7 == 0, 1, -1)
+    fold = folds.deal(labels, family, halves)
+    np.testing.assert_array_equal(*fold[links.T])
+    assert set(fold[halves == 1] % 2) == {1}
+    for label in range(5):
+        _, first = np.unique(family[labels == label], return_index=True)
+        counts = np.bincount(fold[labels == label][first], minlength=12)
+        assert max(np.ptp(counts[::2]), np.ptp(counts[1::2])) <= 1
+    assert np.bincount(labels[folds.even_sample(labels, family, 50)]).tolist() == [10] * 5
 
 
 def test_fusion_calibrates_a_good_channel_and_drops_a_useless_one(rng):

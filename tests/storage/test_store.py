@@ -1,16 +1,18 @@
 import json
+import shutil
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 import pytest
 import zarr
 
 import fgvc_dask as fd
-from fgvc_dask.storage import files
+from fgvc_dask.storage import files, records, zarr_files
 from fgvc_dask.storage.lease import hold_lease
 from fgvc_dask.storage.store import Store
-from fgvc_dask.storage.tables import Column, Table
+from fgvc_dask.storage.tables import Column, Layout, Table
 
 READER = """
 import sys
@@ -18,7 +20,7 @@ import dask.array, xarray, zarr
 
 store = sys.argv[1]
 root = zarr.open_group(store, mode="r")
-assert root.attrs["format_version"] == 1 and root.attrs["finished"]
+assert root.attrs["format_version"] == 2 and root.attrs["finished"]
 for path, node in root.members(max_depth=None):
     if isinstance(node, zarr.Group):
         xarray.open_zarr(store, group=path, consolidated=False).load()
@@ -49,9 +51,9 @@ def test_ragged_columns_of_any_widths_come_back_through_us_and_through_zarr(tmp_
     store, blocks = Store.open_or_create(tmp_path).location, range(-(-count // size))
     with hold_lease(store) as lease:
         table = Table(store, "table", "key", lease)
-        table.declare(columns, count, size, blocks)
+        table.declare(Layout(columns, count, size, dict.fromkeys(blocks)))
         for b in blocks:
-            table.write(b, "key", {name: rows[name][b * size :][:size] for name in rows})
+            table.write(b, {name: rows[name][b * size :][:size] for name in rows})
     group, taken = zarr.open_group(store, path="table", mode="r"), table.take(range(count), *rows)
     for row, (start, stop) in enumerate(group["entry_offsets"][:]):
         for name in rows:
@@ -79,10 +81,32 @@ def test_an_unfinished_or_later_store_does_not_open(tmp_path):
     store = Store.open_or_create(tmp_path)
     with pytest.raises(fd.Error, match="unfinished"):
         fd.open(tmp_path)
-    store.update(format_version=2)
+    store.amend(format_version=3)
     with pytest.raises(fd.Error, match="later release"):
         fd.open(tmp_path)
-    assert json.loads((tmp_path / "zarr.json").read_text())["attributes"]["format_version"] == 2
+    assert json.loads((tmp_path / "zarr.json").read_text())["attributes"]["format_version"] == 3
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "float64", "T"])
+@pytest.mark.parametrize("shape", [(0,), (7,), (7, 3), (0, 2)])
+def test_our_chunks_are_those_of_zarr(rng, dtype, shape):
+    array = rng.integers(-99, 99, shape).astype(dtype)
+    made = zarr_files.encode_group({"x": (["row", "column"][: len(shape)], array)}, {})
+    np.testing.assert_array_equal(zarr_files.open_group(made)["x"][...], array, strict=True)
+    np.testing.assert_array_equal(zarr_files.decode_group(made)["x"], array, strict=True)
+
+
+def test_a_store_cannot_name_files_outside_itself(trained, tmp_path):
+    store = Store.open(shutil.copytree(trained, tmp_path / "s"))
+    record = records.read_record(store.location, "fusion", 0)
+    (tmp_path / "mine.txt").write_text("mine")
+    record["files"]["../../mine.txt"] = zlib.crc32(b"mine")
+    records.write_record(store.location, "fusion", 0, record)
+    with pytest.raises(fd.Error, match="missing, damaged or replaced"):
+        store.arrays("fusion")
+    store.amend(stages={"../elsewhere": "key"})
+    with pytest.raises(fd.Error, match="names files outside itself"):
+        fd.open(store.location)
 
 
 def test_credentials_in_a_url_are_refused_and_not_repeated():
