@@ -2,7 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 from support import TINY
 
 import fgvc_dask as fd
@@ -25,7 +25,10 @@ def client():
 def threads():
     """A real scheduler whose worker is in this process, so that a test can watch what it does."""
     options = {"n_workers": 1, "threads_per_worker": 1, "memory_limit": 0, "host": "127.0.0.1"}
-    with Client(processes=False, dashboard_address=None, set_as_default=False, **options) as client:
+    with (
+        LocalCluster(processes=False, protocol="tcp", dashboard_address=None, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         yield client
 
 

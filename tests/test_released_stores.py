@@ -22,7 +22,9 @@ from distributed import Client
 import fgvc_dask as fd
 
 assert fd.__version__ == "0.1.0"
-client = Client(processes=False, threads_per_worker=1, dashboard_address=None, host="127.0.0.1")
+client = Client(
+    processes=False, threads_per_worker=1, protocol="tcp", host="127.0.0.1", dashboard_address=None
+)
 predictions = {}
 for recipe in sys.argv[1:]:
     predictions[recipe] = fd.train("train", f"{recipe}.zarr", recipe).predict("new", top=2)

@@ -43,12 +43,13 @@ class Catalogue(Sequence[Image]):
     @classmethod
     def joined(cls, parts: Iterable[Mapping[str, np.ndarray]]) -> "Catalogue":
         """From runs of rows, each as columns. One that a run lacks holds empty text."""
-        pieces = {name: [column] for name, column in _to_columns([]).items()}
+        columns = _to_columns([]) | {"box": np.empty((0, 4))}
         for part in parts:
-            blank = np.zeros(len(part["path"]), TEXT)
-            for name, dtype in _COLUMNS.items():
-                pieces[name].append(np.asarray(part.get(name, blank), dtype))
-        return cls(**{name: np.concatenate(pieces.pop(name)) for name in _COLUMNS})
+            start, count = len(columns["path"]), len(part["path"])
+            for name, column in columns.items():  # grown in place, so that none is held twice
+                column.resize((start + count, *column.shape[1:]), refcheck=False)
+                column[start:] = part.get(name, "")
+        return cls(**columns)
 
     @property
     def columns(self) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ import shutil
 import stat
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -108,9 +109,8 @@ def move(source: str, target: str) -> None:
     """
     with _explained(target, "write"):
         if not is_url(source):
-            _make_folder(Path(target).parent, sync=True)
+            _make_folder(Path(target).parent, sync=False)
             _replace(Path(source), Path(target))
-            _sync_folder(Path(target).parent)
             return
         bucket = _remote(source)
         keys, start = bucket.find(source), bucket._strip_protocol(source)
@@ -120,6 +120,20 @@ def move(source: str, target: str) -> None:
             bucket.cp_file(key, target + key.removeprefix(start))
         for key in keys:
             bucket.rm_file(key)
+
+
+def sync_below(folder: str, *, contents: bool) -> None:
+    """Put on the disk the names of all that is below a folder, and perhaps the files' contents.
+
+    Syncs that are asked for together share their wait, so this is far quicker than one a write.
+    """
+    if is_url(folder):
+        return
+    tree = list(os.walk(folder))
+    paths = [Path(parent, name) for parent, _, names in tree for name in names if contents]
+    with _explained(folder, "write"), ThreadPoolExecutor(32) as pool:
+        list(pool.map(_sync_file, paths))
+        list(pool.map(_sync_folder, (Path(parent) for parent, _, _ in tree)))
 
 
 def remove(location: str) -> None:
@@ -302,6 +316,11 @@ def _make_folder(folder: Path, sync: bool) -> None:
         raise NotADirectoryError(errno.ENOTDIR, f"{folder} is a file") from None
     if sync:
         _sync_folder(folder.parent)
+
+
+def _sync_file(path: Path) -> None:
+    with suppress(FileNotFoundError), path.open("r+b") as file:  # Windows syncs only for a writer
+        os.fsync(file.fileno())
 
 
 def _sync_folder(folder: Path) -> None:

@@ -34,7 +34,7 @@ def hold_lease(store: str) -> Iterator[str]:
 
     def write(beat: int, only_new: bool = False) -> None:
         lease = {"token": token, "host": _host(), "process": _process(os.getpid()), "beat": beat}
-        files.write(location, json.dumps(lease).encode(), only_new=only_new)
+        files.write(location, json.dumps(lease).encode(), only_new=only_new, sync=False)
 
     def renew() -> None:
         for beat in itertools.count(1):

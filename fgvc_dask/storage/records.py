@@ -1,6 +1,7 @@
 """The record that says that some of a stage's files are done.
 
-It is written after them, with their CRCs and the key of what they were made from.
+It is written after them, with their CRCs and the key of what they were made from. So a record
+whose files a power cut has lost does not count, and nothing need be synced until a run finishes.
 """
 
 import json
@@ -43,7 +44,8 @@ def read_record(place: str, stage: str, number: int) -> Record | None:
 def write_record(place: str, stage: str, number: int, record: Record) -> None:
     text = json.dumps(record).encode()
     # Zarr's vlen-utf8 chunk of one string: the count, the length, the bytes.
-    files.write(record_location(place, stage, number), struct.pack("<II", 1, len(text)) + text)
+    chunk = struct.pack("<II", 1, len(text)) + text
+    files.write(record_location(place, stage, number), chunk, sync=False)
 
 
 def block_keys(header: Record) -> dict[int, str | None]:

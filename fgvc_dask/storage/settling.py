@@ -4,6 +4,7 @@ Readers look in both places, so they see the new result throughout. Each step ca
 run that is stopped here is finished by the next.
 """
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -15,14 +16,24 @@ from fgvc_dask.storage.zarr_files import METADATA, array_names, group_metadata, 
 _THREADS = 16  # a bucket is slow to answer
 
 
+def seal(store: str, names: Iterable[str], pending: bool) -> None:
+    """Give stages the groups above them, and put all of it on the disk.
+
+    Only the client writes these groups, as Windows denies two replacements of a file at once.
+    """
+    for group in {parent for name in names for parent in parent_groups(name)}:
+        if not files.entry(f"{store}/{group}/{METADATA}"):
+            files.write(f"{store}/{group}/{METADATA}", group_metadata({}), sync=pending)
+    files.sync_below(f"{store}/{PENDING}" if pending else store, contents=True)
+
+
 def settle(store: str, stages: list[Stage]) -> None:
     """Leave exactly these stages in the store."""
     _remove_others(store, {stage.name for stage in stages})
     for stage in stages:
         if files.entry(records.records_folder(f"{store}/{PENDING}", stage.name)):
             _settle_stage(stage)
-    for group in {parent for stage in stages for parent in parent_groups(stage.name)}:
-        files.write(f"{store}/{group}/{METADATA}", group_metadata({}))
+    files.sync_below(store, contents=False)
     files.remove(f"{store}/{PENDING}")
 
 

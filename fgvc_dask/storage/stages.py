@@ -88,13 +88,14 @@ class Stage:
         check_lease(self.store, self.lease)
         count, dims = max(blocks, default=-1) + 2, [f"record of {self.name}"]
         metadata = zarr_files.array_metadata(dims, [count], str, [1], compress=False)
-        files.write(f"{records.records_folder(self._target, self.name)}/{METADATA}", metadata)
+        folder = records.records_folder(self._target, self.name)
+        files.write(f"{folder}/{METADATA}", metadata, sync=False)
         self._commit(0, self.key, made, blocks=dict(blocks), **facts)
 
     def _commit(self, number: int, key: str, made: Files, **facts: Any) -> None:
         check_lease(self.store, self.lease)
         for path, data in made.items():
-            files.write(f"{self._target}/{self.name}/{path}", data)
+            files.write(f"{self._target}/{self.name}/{path}", data, sync=False)
         crcs = {path: zlib.crc32(data) for path, data in made.items()}
         records.write_record(self._target, self.name, number, {"key": key, "files": crcs, **facts})
 
@@ -120,9 +121,9 @@ class Stage:
         raise failure
 
     def _file(self, place: str, path: str, crc: int) -> bytes:
-        """A pending record's file may already have moved into the store."""
+        """While a result settles, a file may be in the other place than its record."""
         state = "missing"
-        for folder in dict.fromkeys((place, self.store)):
+        for folder in dict.fromkeys((place, f"{self.store}/{PENDING}", self.store)):
             try:
                 data = files.read(f"{folder}/{self.name}/{path}")
             except FileNotFoundError:

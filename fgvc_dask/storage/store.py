@@ -75,8 +75,9 @@ class Store:
     def amend(self, **attributes: Any) -> None:
         """Change some of the root's attributes, in one step."""
         self.attributes |= json.loads(json.dumps(attributes))  # as a reader will see them
-        for path in (METADATA, _SPARE_ROOT):
-            files.write(f"{self.location}/{path}", group_metadata(self.attributes))
+        root = group_metadata(self.attributes)
+        files.write(f"{self.location}/{METADATA}", root)
+        files.write(f"{self.location}/{_SPARE_ROOT}", root, sync=False)
 
     def refresh(self) -> None:
         self.attributes = Store.open(self.location).attributes
@@ -84,6 +85,7 @@ class Store:
     def finish(self, lease: str, **attributes: Any) -> None:
         """Make the stages that these attributes name the store's result, in one step."""
         check_lease(self.location, lease)
+        settling.seal(self.location, attributes["stages"], pending=self.finished)
         self.attributes = {}
         self.amend(**_NEW, settling=True, **attributes)
         self.settle()

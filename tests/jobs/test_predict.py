@@ -69,7 +69,7 @@ def test_heat_lies_where_the_class_is(trained, data, tmp_path):
 
 
 def test_a_model_trained_on_boxes_needs_them(data, tmp_path, client):
-    rows = [(p, p.parent.name, 10, 5, 60, 200) for p in data.glob("surfaces/train/[bm]*/*.png")]
+    rows = [(p, p.parent.name, 10, 5, 60, 80) for p in data.glob("surfaces/train/[bm]*/*.png")]
     with (tmp_path / "list.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("path", "label", "x", "y", "width", "height"), *rows])
     result = fd.train(tmp_path / "list.csv", tmp_path / "s", TINY, boxes=True, client=client)

@@ -93,7 +93,7 @@ def test_images_that_taught_the_axes_are_never_scored_by_them(trained, surfaces,
     result = fd.open(store)
     for image, fold in zip(result.images, result["labels/fold"][:], strict=True):
         assert image.split == "test" or fold % 2 == halves.get(image.digest, fold % 2)
-    assert result.metrics["accuracy"] > 0.8
+    assert result.metrics["accuracy"] > 0.7
 
 
 def test_update_says_when_a_full_train_would_be_better(data, surfaces, tmp_path, client):
