@@ -1,11 +1,11 @@
-"""``info`` and ``report``."""
+"""``info``."""
 
 from typing import Annotated
 
 import typer
 
 import fgvc_dask as fd
-from fgvc_dask.cli.options import AsJson, ModelPath, StorePath, show
+from fgvc_dask.cli.options import AsJson, ModelPath, show
 from fgvc_dask.cli.summaries import summary_text
 
 _LISTED = 20
@@ -40,15 +40,3 @@ def info(
     show(facts, as_json, "\n".join(lines))
     if verify and facts.get("damage") != []:
         raise fd.Error(f"{opened.location} is not whole: run the command that made it again.")
-
-
-def report(
-    store: StorePath,
-    output: Annotated[
-        str | None, typer.Option(metavar="FILE.html", help="By default, beside the store.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Write a run's results as one self-contained web page."""
-    written = fd.report(store, output)
-    show({"report": written}, as_json, f"Wrote {written}")

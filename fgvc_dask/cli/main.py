@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fgvc_dask import __version__
-from fgvc_dask.cli import apply, certificates, coseg, demo, export, inspect, train
+from fgvc_dask.cli import apply, certificates, coseg, demo, export, inspect, report, train
 from fgvc_dask.cli.terminal import plain, prepare_terminal
 from fgvc_dask.errors import Error
 
@@ -20,7 +20,7 @@ for command in (
     apply.encode,
     export.export,
     coseg.coseg,
-    inspect.report,
+    report.report,
     inspect.info,
     certificates.certificates,
 ):

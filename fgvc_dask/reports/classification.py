@@ -8,8 +8,8 @@ import numpy as np
 
 from fgvc_dask.methods.heatmaps import overlay
 from fgvc_dask.models.classifier import Classifier
-from fgvc_dask.pipelines.classification.pixels import load_pixels
-from fgvc_dask.reports.tiles import Tile, each, embed, pixels
+from fgvc_dask.pipelines.classification.pixels import in_box
+from fgvc_dask.reports.tiles import Tile, each, embed, picture, pixels
 from fgvc_dask.storage.images import Image
 from fgvc_dask.storage.store import Store
 
@@ -55,9 +55,9 @@ def gather(store: Store, images: Sequence[Image]) -> dict[str, Any]:
     explained = [surest[label] for label in sorted(surest)][:: len(surest) // _HEAT_MAPS + 1]
     return content | {
         "classes": _classes(scored, wrong),
-        "pairs": _confused_pairs(images, wrong),
-        "mistakes": each(_mistake, wrong[:_MISTAKES]),
-        "heat_maps": [_heat_map(model, verdict) for verdict in explained],
+        "pairs": _confused_pairs(store, images, wrong),
+        "mistakes": each(lambda verdict: _mistake(store, verdict), wrong[:_MISTAKES]),
+        "heat_maps": [_heat_map(store, model, verdict) for verdict in explained],
     }
 
 
@@ -79,31 +79,34 @@ def _classes(scored: Sequence[_Verdict], wrong: Sequence[_Verdict]) -> list[dict
     return sorted(rows, key=lambda row: (row["accuracy"], row["name"]))
 
 
-def _confused_pairs(images: Sequence[Image], wrong: Sequence[_Verdict]) -> list[dict[str, Any]]:
+def _confused_pairs(
+    store: Store, images: Sequence[Image], wrong: Sequence[_Verdict]
+) -> list[dict[str, Any]]:
     """Images of one class that were taken for another, beside images of that other."""
     pairs = []
     counts = Counter((verdict.image.label, verdict.label) for verdict in wrong)
     for (truth, taken_for), count in counts.most_common(_PAIRS):
         mistaken = [v.image for v in wrong if (v.image.label, v.label) == (truth, taken_for)]
         genuine = [image for image in images if image.label == taken_for and not image.error]
-        tiles = each(_labelled, mistaken[:_PER_PAIR] + genuine[:_PER_PAIR])
+        tiles = each(lambda i: _labelled(store, i), mistaken[:_PER_PAIR] + genuine[:_PER_PAIR])
         pairs.append({"truth": truth, "taken_for": taken_for, "count": count, "tiles": tiles})
     return pairs
 
 
-def _labelled(image: Image) -> Tile:
-    return Tile(image.name, embed(lambda: pixels(image)), image.label)
+def _labelled(store: Store, image: Image) -> Tile:
+    return Tile(image.name, embed(lambda: pixels(store, image)), image.label)
 
 
-def _mistake(verdict: _Verdict) -> Tile:
+def _mistake(store: Store, verdict: _Verdict) -> Tile:
     image = verdict.image
     caption = f"{image.label}, taken for {verdict.label} at {verdict.confidence:.0%}"
-    return Tile(image.name, embed(lambda: pixels(image)), caption)
+    return Tile(image.name, embed(lambda: pixels(store, image)), caption)
 
 
-def _heat_map(model: Classifier, verdict: _Verdict) -> Tile:
+def _heat_map(store: Store, model: Classifier, verdict: _Verdict) -> Tile:
     def draw() -> np.ndarray:
-        scene = model.describer.scene(load_pixels(verdict.image, model.recipe.enough_pixels))
+        whole = picture(store, verdict.image, model.recipe.enough_pixels)
+        scene = model.describer.scene(in_box(verdict.image, whole))
         return overlay(scene.rgb, model.heat(scene, verdict.number))
 
     return Tile(verdict.image.name, embed(draw), verdict.label)

@@ -8,10 +8,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from fgvc_dask.errors import Error
-from fgvc_dask.methods.segmentation.superpixels import shrink
+from fgvc_dask.errors import Error, UnreadableImage
+from fgvc_dask.methods.views import shrink
 from fgvc_dask.storage import pictures
 from fgvc_dask.storage.images import Image
+from fgvc_dask.storage.store import Store
 
 SIDE = 192
 Item = TypeVar("Item")
@@ -26,8 +27,16 @@ class Tile:
     flagged: bool = False
 
 
-def pixels(image: Image, side: int = SIDE) -> np.ndarray:
-    return shrink(image.load(side**2 / 2).rgb, side)
+def picture(store: Store, image: Image, enough_pixels: float) -> pictures.Picture:
+    """One of a store's images, if the store can vouch for it: it may be someone else's."""
+    found = image.load_vouched(store.location, enough_pixels)
+    if (found.width, found.height) != (image.width, image.height):
+        raise UnreadableImage("the store has another size for it")
+    return found
+
+
+def pixels(store: Store, image: Image, side: int = SIDE) -> np.ndarray:
+    return shrink(picture(store, image, side**2 / 2).rgb, side)
 
 
 def embed(draw: Callable[[], np.ndarray], side: int = SIDE) -> str:
