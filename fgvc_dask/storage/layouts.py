@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from fgvc_dask.errors import Error
 from fgvc_dask.storage.classes import class_key, class_name
-from fgvc_dask.storage.files import Entry
-from fgvc_dask.storage.folders import images_in, subfolders
+from fgvc_dask.storage.files import Entry, walk
+from fgvc_dask.storage.folders import images_in, is_image, subfolders
 
 SPLITS = {
     "train": "train", "training": "train", "test": "test", "testing": "test", "holdout": "test",
@@ -85,7 +85,20 @@ class _Layout:
         if "train" in kinds and len(kinds) > 1:
             return len(exact) > 1 or 2 * len(named) >= len(folders)
         training = (folder for folder in nested if _exact_split(folder) == "train")
-        return any(len(self._inside(self._unwrapped(folder))) > 1 for folder in training)
+        return any(self._is_lone_split(folder, folders) for folder in training)
+
+    def _is_lone_split(self, training: Entry, folders: list[Entry]) -> bool:
+        """Whether a ``train`` with no labelled ``test`` or ``val`` beside it is a split."""
+        if len(self._inside(self._unwrapped(training))) < 2 or _has_loose(training):
+            return False
+        others = [one for one in folders if not split_named(one.name)]
+        with_images = (one for one in others if any(map(is_image, walk(one.location))))
+        if len(list(itertools.islice(with_images, 2))) < 2:
+            return True
+        raise Error(
+            f"{training.location} may be the training split or a class: if a split, name it as "
+            "the data set, and if a class, rename it or move an image directly into it."
+        )
 
     def _splits_of_classes(self, folders: list[Entry]) -> list[ClassFolder]:
         chosen = _one_kind_each([folder for folder in folders if split_named(folder.name)])

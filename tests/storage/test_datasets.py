@@ -281,6 +281,11 @@ LAYOUTS = {
     "a test beside the classes": ({"a": "a train", "b": "b train", "test/a": "a test"}, ""),
     "unlabelled beside the classes": ({"a": "a", "b": "b", "test/new": None}, "not used"),
     "a class named train": ({"bus": "bus", "train": "train", "car/red": "car"}, ""),
+    "a train with folders": (
+        {"bus": "bus"} | dict.fromkeys(["train", "train/a", "train/b"], "train"),
+        "",
+    ),
+    "only a training split": ({"train/a": "a", "train/b": "b", "new": None}, "new is not train"),
     "kinds of train": ({"freight train": "freight train", "toy train": "toy train"}, ""),
     "nested trains and tests": (
         {f"{name}/images": name for name in ("bullet train", "test tube", "a", "b", "c")},
@@ -314,6 +319,7 @@ def test_what_folders_stand_for(tmp_path, caplog, layout):
     ("names", "message"),
     [
         (["1.png"], "or name a CSV"),
+        (["train/a/1.png", "train/b/1.png", "bus/1.png", "car/1.png"], "split or a class"),
         (["train/1.png", "test/1.png"], "named as a split, .* CSV"),
         (["train_images/1.png", "test_images/1.png"], "named as a split"),
         (["train_a/a/1.png", "train_b/a/1.png", "test/a/1.png"], "Either .*train_a or train_b"),
