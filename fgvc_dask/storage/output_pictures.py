@@ -12,7 +12,7 @@ import os
 import posixpath
 import struct
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,7 +65,7 @@ class PictureFolder:
     kind: str
     overwrite: bool
     names: Sequence[str] = field(repr=False)  #: of each image's picture, from the folder
-    sources: Sequence[str] = field(repr=False)  #: each image's path; empty if it is no file
+    sources: Collection[str] = field(repr=False)  #: each image's path; empty if it is no file
     #: Whether an earlier picture, given by its location and its image's path, is to be deleted.
     is_stale: Callable[[str, str], bool] = field(repr=False)
 

@@ -7,7 +7,7 @@ An output never replaces an input or lands inside a store, whatever the path, th
 import functools
 import os
 import posixpath
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from fgvc_dask.errors import Error
@@ -35,7 +35,7 @@ class Outputs:
         overwrite: bool = False,
     ) -> None:
         self._named = [files.absolute(given) for given in inputs if given is not None]
-        self._images = list(images)
+        self._images = images if isinstance(images, Collection) else list(images)
         self._overwrite = overwrite
         self._new_stores: list[str] = []
         self._claimed: set[str] = set()  # the real places of this command's outputs
