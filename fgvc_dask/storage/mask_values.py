@@ -60,7 +60,7 @@ def _from_levels(levels: np.ndarray, lossy: bool) -> Annotation:
     if len(used) <= 2 and not (used[-1] == _WHITE and 0 < used[0] <= 3):
         return _all_sure(levels > (used[0] if len(used) == 2 else 0))
     if used[-1] == _WHITE and used[-2] <= _LARGEST_INDEX:
-        return _numbered_with_void(levels)
+        return _all_sure(levels == _WHITE) if _has_specks(levels) else _numbered_with_void(levels)
     has_shades = len(used) > _MOST_LEVELS or used[-2] > 0.9 * _WHITE
     if has_shades and used[-1] > _LARGEST_INDEX:
         return _from_shades(levels, lossy)
@@ -79,6 +79,14 @@ def _from_three_parts(levels: np.ndarray, used: list[int]) -> Annotation:
     if beside_white < beside_black / 10:
         raise UnreadableImage(f"of its values {used}, the grey could be an object or be unsure")
     return Annotation(white, ~grey)
+
+
+def _has_specks(levels: np.ndarray) -> bool:
+    """Whether the values between black and white are only a few stray pixels in the black."""
+    between = (levels > 0) & (levels < _WHITE)
+    count = np.count_nonzero(between)
+    is_few = count < np.count_nonzero(levels == _WHITE) / 4
+    return bool(is_few and _contact(between, levels == 0) > 0.9 * count)
 
 
 def _numbered_with_void(levels: np.ndarray) -> Annotation:

@@ -15,7 +15,7 @@ from PIL import ExifTags, ImageOps
 from PIL import Image as Pillow
 
 from fgvc_dask.errors import Error, UnreadableImage
-from fgvc_dask.storage import files, pictures
+from fgvc_dask.storage import files, limits
 from fgvc_dask.storage.files import Location
 from fgvc_dask.storage.images import Image
 from fgvc_dask.storage.mask_values import Annotation, interpret, is_cut_out
@@ -139,13 +139,14 @@ def _decode(location: str, data: bytes) -> tuple[Annotation, bool]:
     """The mask's meaning, and whether that came from its transparency."""
     try:
         image = Pillow.open(io.BytesIO(data), formats=_FORMATS)
-        if image.width * image.height > pictures.MAX_PIXELS:
-            raise Pillow.DecompressionBombError("it is larger than any image may be")
+        limits.check_size(image.width * image.height)
         lossy = image.format in ("JPEG", "MPO")
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
+    except Pillow.UnidentifiedImageError:
+        raise Error(f"{location} is no picture: {_REMEDY}.") from None
     except Exception as error:  # decoders raise many kinds
-        raise Error(f"{location} is damaged, or is no picture: {_REMEDY}.") from error
+        raise Error(f"{location} cannot be read ({error}): {_REMEDY}.") from error
     try:
         return interpret(image, lossy), is_cut_out(image)
     except UnreadableImage as error:

@@ -38,6 +38,7 @@ def read(folder, mask, name="truth/g/0.png"):
 TWO_VALUED = {
     "bits.png": Pillow.fromarray(INSIDE),
     "bytes.bmp": levels(255),
+    "specks.png": levels(255, (DISTANCE % 9 < 0.1) * 2),
     "ones.png": levels(1),
     "class.png": levels(38),
     "instances.png": levels(np.where(LEFT, 1, 2)),
