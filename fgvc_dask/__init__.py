@@ -10,6 +10,7 @@ __version__ = "0.2.0"
 
 _HOMES = {
     "train": "pipelines.classification.train",
+    "audit": "pipelines.classification.audit",
     "update": "pipelines.classification.update",
     "export": "pipelines.export",
     "evaluate": "pipelines.classification.evaluate",

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fgvc_dask import __version__
-from fgvc_dask.cli import apply, certificates, coseg, demo, export, inspect, report, train
+from fgvc_dask.cli import apply, audit, certificates, coseg, demo, export, inspect, report, train
 from fgvc_dask.cli.terminal import plain, prepare_terminal
 from fgvc_dask.errors import Error
 
@@ -14,6 +14,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 for command in (
     demo.demo,
     train.train,
+    audit.audit,
     train.update,
     apply.predict,
     apply.evaluate,

@@ -49,7 +49,10 @@ def _masks(summary: dict[str, Any]) -> list[str]:
 
 def _vectors(summary: dict[str, Any]) -> list[str]:
     sizes = summary["features"].items()
-    return [f"channels/{name}/encoded/vectors: {size:,} values an image" for name, size in sizes]
+    arrays = {f"channels/{name}/encoded/vectors": size for name, size in sizes}
+    if "embedding" in summary:
+        arrays = {"embedding/vectors": summary["embedding"], **arrays}
+    return [f"{path}: {size:,} values an image" for path, size in arrays.items()]
 
 
 def _classes(summary: dict[str, Any]) -> list[str]:

@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 
 from fgvc_dask.errors import Error
-from fgvc_dask.methods import linear
+from fgvc_dask.methods import embedding, linear, strangers
+from fgvc_dask.methods.embedding import Embedder
 from fgvc_dask.methods.foreground import ForegroundModel
-from fgvc_dask.methods.fusion import Fusion
 from fgvc_dask.methods.heatmaps import heat_map
+from fgvc_dask.models.decisions import FUSION, STRANGERS, Decision, Evidence
 from fgvc_dask.models.describer import Describer
 from fgvc_dask.models.saved import Arrays, Named, Saved, stored_recipe
 from fgvc_dask.models.scenes import Scene
@@ -19,7 +20,7 @@ from fgvc_dask.recipes.channels import Channel
 from fgvc_dask.recipes.classification import Recipe
 
 JOB = "classification"
-FOREGROUND, FUSION, LABELS = "foreground/model", "fusion", "labels"
+FOREGROUND, EMBEDDER, LABELS = "foreground/model", "embedder", "labels"
 #: Images whose vectors are multiplied at once. Fewer are padded, so rounding never depends on them.
 BATCH = 16
 Vectors = dict[str, np.ndarray]  #: one image's, by the channel's name
@@ -29,6 +30,7 @@ Vectors = dict[str, np.ndarray]  #: one image's, by the channel's name
 class FittedChannel:
     vectoriser: Vectoriser
     parameters: np.ndarray  #: (D + 1, classes), with the intercepts last
+    centres: np.ndarray | None  #: the training vectors' means, unless labels shaped those
 
     @classmethod
     def load(cls, saved: Saved, channel: Channel) -> Self:
@@ -39,24 +41,30 @@ class FittedChannel:
                 saved.arrays(f"{group}/{p}") for p in ("projection", "codebook")
             )
             vectoriser = Pooling.from_arrays(channel, projection, codebook)
-        return cls(vectoriser, parameters_from(saved.arrays(f"{group}/classifier")))
+        means = f"{group}/means"
+        centres = saved.arrays(means)["centres"] if saved.has(means) else None
+        return cls(vectoriser, parameters_from(saved.arrays(f"{group}/classifier")), centres)
 
     @property
     def settings(self) -> Channel:
         return self.vectoriser.channel
 
-    def logits(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
-        """(n, classes), for at most `BATCH` images."""
+    def evidence(self, vectors: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The logits and the likeness of at most `BATCH` images."""
         padded = np.zeros((BATCH, len(self.parameters) - 1), np.float32)
         padded[: len(vectors)] = vectors
-        return linear.logits(padded, self.parameters)[: len(vectors)]
+        logits, likeness = linear.logits(padded, self.parameters), np.zeros(BATCH)
+        if self.centres is not None:
+            likeness = strangers.likeness(padded, self.centres)
+        return logits[: len(vectors)], likeness[: len(vectors)]
 
 
 @dataclass(frozen=True)
 class Classifier:
     describer: Describer
     channels: Sequence[FittedChannel]
-    fusion: Fusion
+    decision: Decision
+    embedder: Embedder | None  #: version 0.1's models have none
     classes: np.ndarray
     boxes: bool  #: whether it was trained on images cropped to boxes
 
@@ -67,7 +75,8 @@ class Classifier:
         return cls(
             Describer(recipe, foreground),
             [FittedChannel.load(saved, channel) for channel in recipe.channels],
-            Fusion(saved.arrays(FUSION)["weight"], saved.notes(FUSION)["taper"]),
+            Decision.load(saved),
+            Embedder(**saved.arrays(EMBEDDER)) if saved.has(EMBEDDER) else None,
             saved.arrays(LABELS)["classes"],
             saved.attributes["recipe"]["boxes"],
         )
@@ -77,9 +86,13 @@ class Classifier:
         return self.describer.recipe
 
     @property
+    def weights(self) -> np.ndarray:
+        return self.decision.fusion.weights
+
+    @property
     def weighted(self) -> list[FittedChannel]:
         """The channels that count. The others cost nothing."""
-        return [c for c, weight in zip(self.channels, self.fusion.weights, strict=True) if weight]
+        return [c for c, weight in zip(self.channels, self.weights, strict=True) if weight]
 
     def vectors(self, scene: Scene, channels: Sequence[FittedChannel] | None = None) -> Vectors:
         """The scene's vector in each of these channels; by default, in those that count."""
@@ -91,16 +104,26 @@ class Classifier:
 
     def probabilities(self, images: Sequence[Vectors]) -> np.ndarray:
         """(n, classes), for at most `BATCH` images."""
-        logits = np.zeros((len(self.channels), len(images), len(self.classes)), np.float32)
-        for index, channel in enumerate(self.channels):
-            if self.fusion.weights[index]:
-                logits[index] = channel.logits([image[channel.settings.name] for image in images])
-        return self.fusion.probabilities(logits)
+        shape = len(self.channels), len(images), len(self.classes)
+        logits, likeness = np.zeros(shape, np.float32), np.zeros(shape[:2], np.float32)
+        for index in np.flatnonzero(self.weights):
+            channel = self.channels[index]
+            vectors = [image[channel.settings.name] for image in images]
+            logits[index], likeness[index] = channel.evidence(vectors)
+        return self.decision.probabilities(Evidence(logits, likeness))
+
+    def embeddings(self, images: Sequence[Vectors]) -> np.ndarray:
+        """A row for each of at most `BATCH` images, from their vectors in all of the channels."""
+        assert self.embedder
+        names = [channel.name for channel in self.recipe.channels if not channel.is_supervised]
+        vectors = [np.array([image[name] for image in images]) for name in names]
+        sketches = embedding.sketch(vectors, len(images))
+        return self.embedder.embed(self.probabilities(images), sketches)
 
     def heat(self, scene: Scene, label: int) -> np.ndarray:
         """A small map over the scene, in 0..1, of the evidence for a class over the others."""
         places, amounts = [], []
-        for channel, weight in zip(self.weighted, filter(None, self.fusion.weights), strict=True):
+        for channel, weight in zip(self.weighted, filter(None, self.weights), strict=True):
             features = self.describer.features(scene, channel.settings.descriptor)
             coefficients = channel.parameters[:-1]
             direction = coefficients[:, label] - coefficients.mean(axis=1)
@@ -120,9 +143,9 @@ def recipe_of(saved: Saved) -> Recipe:
 
 def parts_of(saved: Saved) -> list[str]:
     """The parts that `Classifier.load` takes whole. Of ``labels`` it takes one array."""
-    kinds = "projection", "codebook", "classifier"
+    kinds = "projection", "codebook", "classifier", "means"
     parts = [f"channels/{c.name}/{kind}" for c in recipe_of(saved).channels for kind in kinds]
-    return [part for part in (FOREGROUND, FUSION, *parts) if saved.has(part)]
+    return [part for part in (FOREGROUND, FUSION, STRANGERS, EMBEDDER, *parts) if saved.has(part)]
 
 
 def parameter_arrays(parameters: np.ndarray) -> Named:

@@ -37,7 +37,9 @@ _PLAINER = {
 class Settings(pydantic.BaseModel):
     """A table of a recipe."""
 
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
+    )
 
 
 Recipe = TypeVar("Recipe", bound=Settings)

@@ -84,7 +84,10 @@ def test_evaluate_names_confusions_and_what_it_cannot_score(exported, surfaces, 
     assert "brick taken for moon: 1" in done.stdout
     assert "on 15 images" in done.stdout
     assert "3 images are not scored" in done.stderr
-    rows = {row["path"]: row for row in csv.DictReader((tmp_path / "scores.csv").open())}
+    rows = {
+        row["path"].split("/test/")[-1]: row
+        for row in csv.DictReader((tmp_path / "scores.csv").open())
+    }
     assert len(rows) == 19
     assert (rows["brick/moon.png"]["label"], rows["brick/moon.png"]["predicted"]) == (
         "brick",

@@ -41,7 +41,7 @@ def test_a_probability_does_not_depend_on_the_other_images(trained, data):
 
 def test_a_channel_of_no_weight_is_not_worked_out(trained):
     classifier = Classifier.load(fd.open(trained).store)
-    classifier.fusion.weights[:] = 0, 1, 0
+    classifier.weights[:] = 0, 1, 0
     scene = classifier.describer.scene(np.zeros((80, 80, 3), np.uint8))
     assert list(classifier.vectors(scene)) == ["cca"]
 

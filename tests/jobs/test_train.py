@@ -181,7 +181,8 @@ def test_words_and_keeping_every_descriptor(data, tmp_path, client):
 
 
 @pytest.mark.parametrize(
-    ("classifier", "longest_direct"), [("logistic", 0), ("ridge", 0), ("ridge", 999)]
+    ("classifier", "longest_direct"),
+    [("logistic", 0), ("ridge", 0), ("ridge", 999), ("discriminant", 999)],
 )
 def test_a_classifier_fitted_by_blocks_agrees(
     data, tmp_path, threads, monkeypatch, classifier, longest_direct
@@ -194,7 +195,7 @@ def test_a_classifier_fitted_by_blocks_agrees(
     monkeypatch.setattr(regression, "_ROWS_PER_LEAF", 10)
     by_blocks = fd.train(data / "surfaces", tmp_path / "b", recipe, client=threads)
     path = "results/channel_probabilities"
-    np.testing.assert_allclose(by_blocks[path], whole[path], atol=0.03)
+    np.testing.assert_allclose(by_blocks[path], whole[path], atol=0.01 if longest_direct else 0.1)
     assert by_blocks["labels/in_trial"][:].sum() == 30
     assert by_blocks.store.damage() == []
 

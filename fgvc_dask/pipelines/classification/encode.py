@@ -5,11 +5,13 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
 
+from fgvc_dask.methods import embedding
 from fgvc_dask.pipelines.blocks import Block
-from fgvc_dask.pipelines.classification.applying import OpenClassifier
+from fgvc_dask.pipelines.classification.applying import OpenClassifier, batches
 from fgvc_dask.pipelines.classification.description import vector_columns
 from fgvc_dask.pipelines.classification.fits import Fit
 from fgvc_dask.pipelines.classification.pixels import load_pixels
+from fgvc_dask.pipelines.classification.scoring import EMBEDDING, embedding_columns
 from fgvc_dask.pipelines.jobs import Job, run_job
 from fgvc_dask.pipelines.options import ClusterOptions
 from fgvc_dask.pipelines.results import Result
@@ -58,13 +60,25 @@ def _leave_out_unfit(images: Catalogue) -> None:
 def _stages(opened: OpenClassifier, run: Run) -> dict[str, Any]:
     recipe = opened.recipe
     outputs = [Output(Fit(c).table, vector_columns(recipe, c), opened.run) for c in recipe.channels]
+    summary: dict[str, Any] = {
+        "features": {c.name: recipe.vector_length(c) for c in recipe.channels}
+    }
+    if opened.classifier.embedder:
+        n_classes = len(opened.classifier.classes)
+        outputs.append(Output(EMBEDDING, embedding_columns(n_classes), opened.run))
+        summary["embedding"] = embedding.length(n_classes)
     run.fill("Encoding images", outputs, _encode, opened)
-    return {"features": {c.name: recipe.vector_length(c) for c in recipe.channels}}
+    return summary
 
 
 def _encode(opened: OpenClassifier, block: Block) -> Iterator[dict[str, Row]]:
-    classifier = opened.classifier
-    for image in block.images:
-        scene = classifier.describer.scene(load_pixels(image, opened.recipe.enough_pixels))
-        vectors = classifier.vectors(scene, classifier.channels)
-        yield {Fit(c).table: {"vectors": vectors[c.name]} for c in opened.recipe.channels}
+    classifier, recipe = opened.classifier, opened.recipe
+    for batch in batches(block.images):
+        pixels = (load_pixels(image, recipe.enough_pixels) for image in batch)
+        scenes = map(classifier.describer.scene, pixels)
+        described = [classifier.vectors(scene, classifier.channels) for scene in scenes]
+        rows = [{Fit(c).table: {"vectors": v[c.name]} for c in recipe.channels} for v in described]
+        if classifier.embedder:
+            for row, embedded in zip(rows, classifier.embeddings(described), strict=True):
+                row[EMBEDDING] = {"vectors": embedded}
+        yield from rows

@@ -52,8 +52,8 @@ def evaluate(
     answers = [best for (best,) in opened.label(list(map(Request, images)), 1, cluster)]
     summary = _summary(images, truth, answers, classes)
     if table:
-        pairs = zip(images.label, answers, strict=True)
-        table.write_csv(COLUMNS, ((path, label, *rest) for label, (path, *rest) in pairs))
+        rows = zip(images.path, images.label, answers, strict=True)
+        table.write_csv(COLUMNS, ((path, label, *answer[1:]) for path, label, answer in rows))
     return {"scored_on": "test" if has_test_split else "all", **summary}
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from fgvc_dask.errors import Error
 from fgvc_dask.methods import folds
 from fgvc_dask.methods.learners import FEWEST_FOLDS
+from fgvc_dask.pipelines.classification.audit import COPIES
 from fgvc_dask.pipelines.classification.copies import find_copies
 from fgvc_dask.pipelines.runs import Run
 from fgvc_dask.storage.catalogue import Catalogue, text_keys
@@ -18,7 +19,6 @@ from fgvc_dask.storage.tables import Table
 
 #: Where the user gives no split, every image is in the hold-out: each fold is scored in its turn.
 SPLITS = ("train", "validation", "holdout", "test")
-COPIES = "copies"
 MAX_CLASSES = 20_000
 _TRIAL_IMAGES = 12_500  # which one worker can hold
 _TRIAL_IMAGES_A_CLASS = 4

@@ -8,13 +8,15 @@ from typing import Any, Unpack
 
 from fgvc_dask.models.classifier import JOB
 from fgvc_dask.pipelines.classification import splits
+from fgvc_dask.pipelines.classification.appearance import learn_appearance
+from fgvc_dask.pipelines.classification.calibration import Witnesses, calibrate
 from fgvc_dask.pipelines.classification.classifiers import fit_classifiers
 from fgvc_dask.pipelines.classification.codebooks import fit_codebooks
 from fgvc_dask.pipelines.classification.description import FINGERPRINTS, Description, Sample
 from fgvc_dask.pipelines.classification.foreground import learn_foreground
 from fgvc_dask.pipelines.classification.memory import require_memory
 from fgvc_dask.pipelines.classification.origins import save_origin
-from fgvc_dask.pipelines.classification.scoring import fit_fusion, score_images
+from fgvc_dask.pipelines.classification.scoring import score_images
 from fgvc_dask.pipelines.classification.splits import SPLITS, load_labels
 from fgvc_dask.pipelines.jobs import Job, run_job
 from fgvc_dask.pipelines.options import ClusterOptions
@@ -95,13 +97,15 @@ def learn_from_vectors(
 ) -> dict[str, Any]:
     """The stages that follow from labels and stored vectors alone. Returns the summary."""
     channels = fit_classifiers(run, recipe, tables, labels, penalties)
-    fusion = fit_fusion(run, recipe, channels)
+    appearance = learn_appearance(run, [channel.vectors for channel in channels], labels)
+    witnesses = Witnesses(channels, appearance)
+    calibration = calibrate(run, recipe, witnesses)
     known = load_labels(labels)
     summary = {
         "classes": len(known.classes),
         "splits": {split: int(known.in_split(split).sum()) for split in SPLITS},
-        "validation_accuracy": fusion.notes()["validation_accuracy"],
-        **score_images(run, channels, fusion),
+        "validation_accuracy": calibration.fusion.notes()["validation_accuracy"],
+        **score_images(run, witnesses, calibration),
     }
     chance = 1 / len(known.classes)
     if summary["accuracy"] is not None and summary["interval"][0] <= chance:

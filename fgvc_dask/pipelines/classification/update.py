@@ -8,7 +8,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from fgvc_dask.errors import Error
-from fgvc_dask.models.classifier import FOREGROUND, FUSION, LABELS, recipe_of
+from fgvc_dask.models.classifier import FOREGROUND, LABELS, recipe_of
+from fgvc_dask.models.decisions import FUSION
 from fgvc_dask.pipelines.classification import splits
 from fgvc_dask.pipelines.classification.codebooks import keep_codebooks
 from fgvc_dask.pipelines.classification.description import FINGERPRINTS, Description, Sample

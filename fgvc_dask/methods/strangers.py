@@ -1,0 +1,99 @@
+"""The chance that a picture shows one of the classes at all, learned with no examples of strangers.
+
+A stranger gives no class a large lead, and its vectors are unlike the training images'. Each such
+sign is measured against its spread over held-out training images. ``fitting/strangers.py`` fits
+the constants.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+LONGEST_BY_CLASS = 2048  #: a longer vector is compared with the mean of all, not of each class
+_FEWEST = 8  # held-out images, to know their spread
+_IMAGES_TO_TRUST_A_CLASS = 20
+
+
+class Settings(NamedTuple):
+    lead: float  #: the importance of the best class's lead
+    by_class: float  #: of likeness to the nearest class's mean, for short vectors
+    overall: float  #: of likeness to the mean of all, for long ones
+    least_spread: float  #: as a share of a sign's usual value, or a uniform set would reject all
+    margin: float  #: the spreads below the usual at which a picture is as likely a stranger as not
+    steepness: float
+
+
+FITTED = Settings(lead=1.0, by_class=1.0, overall=1.0, least_spread=0.05, margin=2.5, steepness=3.0)
+
+
+def centres(sums: np.ndarray) -> np.ndarray:
+    """The directions (m, D) of sums of vectors; zero for an empty sum."""
+    lengths = np.linalg.norm(sums, axis=1, keepdims=True)
+    return (sums / np.maximum(lengths, 1e-12)).astype(np.float32)
+
+
+def likeness(x: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """(n,): the cosine of each vector (n, D) with the nearest of the `centres`."""
+    return (x.astype(np.float32, copy=False) @ directions.T).max(axis=1)
+
+
+class Signs(NamedTuple):
+    """What speaks for some images being familiar."""
+
+    best: np.ndarray  #: (n,) each one's likeliest class
+    values: np.ndarray  #: (n, 1 + channels): that class's lead, then each channel's `likeness`
+
+    @classmethod
+    def of(cls, logits: np.ndarray, weights: np.ndarray, likenesses: np.ndarray) -> Self:
+        """From the channels' logits (channels, n, classes), weights, and likeness (channels, n)."""
+        fused = np.tensordot(weights, logits, 1)
+        lead = fused.max(axis=1) - fused.mean(axis=1)
+        return cls(fused.argmax(axis=1), np.column_stack([lead, *likenesses]))
+
+
+def importance(
+    shares: np.ndarray, is_by_class: np.ndarray, settings: Settings = FITTED
+) -> np.ndarray:
+    """Of each sign. Channels of a kind count by their ``shares``, of which some may be 0."""
+    weights = np.zeros(len(shares))
+    for kind, total in ((is_by_class, settings.by_class), (~is_by_class, settings.overall)):
+        weights[kind] = total * shares[kind] / max(shares[kind].sum(), 1e-12)
+    return np.append(settings.lead, weights)
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """A logistic function of the signs, with an offset for each likeliest class."""
+
+    slopes: np.ndarray  #: (signs,)
+    offsets: np.ndarray  #: (classes,)
+
+    @classmethod
+    def fit(
+        cls, signs: Signs, weights: np.ndarray, n_classes: int, settings: Settings = FITTED
+    ) -> Self:
+        """From held-out training images, and the `importance` of each sign."""
+        if len(signs.best) < _FEWEST:  # then every picture counts as familiar
+            return cls(np.zeros(len(weights)), np.full(n_classes, 30.0))
+        floors = settings.least_spread * np.abs(np.median(signs.values, axis=0))
+        spreads = np.hypot(_spread(signs.values), floors) + 1e-9
+        slopes = weights / spreads
+        scores = signs.values @ slopes
+        middle = np.median(scores)
+        counts = np.bincount(signs.best, minlength=n_classes) + _IMAGES_TO_TRUST_A_CLASS
+        usual = middle + np.bincount(signs.best, scores - middle, n_classes) / counts
+        spread = np.hypot(_spread(scores - usual[signs.best]), floors @ slopes) + 1e-9
+        scale = settings.steepness / spread
+        return cls(scale * slopes, settings.steepness * settings.margin - scale * usual)
+
+    def chance(self, signs: Signs) -> np.ndarray:
+        """(n,): that each image shows one of the classes."""
+        log_odds = (signs.values * self.slopes).sum(axis=1) + self.offsets[signs.best]
+        return np.exp(-np.logaddexp(0, -log_odds)).astype(np.float32)
+
+
+def _spread(values: np.ndarray) -> np.ndarray:
+    """A normal distribution's deviation, from the lower tail: strangers lie that way."""
+    low, middle = np.quantile(values, [0.05, 0.5], axis=0)
+    return (middle - low) / 1.645
