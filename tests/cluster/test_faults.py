@@ -5,9 +5,10 @@ import time
 import psutil
 import pytest
 from servers import finish, kill, wait_until
-from support import assert_same_results, needs_linux
+from support import TINY, assert_same_results, needs_linux
 
 import fgvc_dask as fd
+from fgvc_dask.pipelines.inventory import CRASHES
 
 #: Records that appear early in each job, and later.
 MOMENTS = {
@@ -71,16 +72,17 @@ CRASH = """
 import os
 from fgvc_dask.storage.images import Image
 def crashing(image, *arguments, load=Image.load):
-    return os._exit(1) if "cup-03" in image.name else load(image, *arguments)
+    return os._exit(1) if "train/fur/03" in image.name else load(image, *arguments)
 Image.load = crashing
 """
 
 
-def test_an_image_that_crashes_its_worker_is_isolated_and_named(servers, scenes, tmp_path):
+def test_an_image_that_crashes_its_worker_is_named_and_tried_again_by_the_next_run(
+    servers, surfaces, trained, tmp_path, client
+):
     servers.environment["DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES"] = "0"
     servers.scheduler(), servers.worker(preload=CRASH, nanny=True)
-    result = fd.coseg(scenes, tmp_path / "s", scheduler=servers.address)
-    assert [(i.name, i.error) for i in result.images if i.error] == [
-        ("cup-03.png", "it crashes the process that works on it")
-    ]
-    assert result["verdicts/contains_object"][:].sum() == 11
+    result = fd.train(surfaces, tmp_path / "s", TINY, scheduler=servers.address)
+    assert [(i.name, i.error) for i in result.images if i.error] == [("train/fur/03.png", CRASHES)]
+    fd.train(surfaces, tmp_path / "s", TINY, client=client)
+    assert_same_results(tmp_path / "s", trained)
