@@ -168,7 +168,7 @@ class MaskOutputs:
         cells: list[Any] = [self._as_named(cut.image), cut.image.label]
         if not cut.image.error:
             cells.append(str(bool(cut.contains_object)).lower())
-            cells += [round(float(value), 4) for value in (cut.score, cut.quality)]
+            cells += ["" if np.isnan(x) else round(float(x), 4) for x in (cut.score, cut.quality)]
         if not cut.image.error and cut.box[2] > 0:
             cells += [int(value) for value in cut.box]
         return cells + [""] * (len(COLUMNS) - len(cells))
