@@ -17,6 +17,7 @@ from timing import Row, compare, timed
 import fgvc_dask as fd
 from fgvc_dask.methods import linear
 from fgvc_dask.methods.encoders import FisherEncoder, sample_size
+from fgvc_dask.methods.learners import LEARNERS, choose_penalty
 from fgvc_dask.methods.moments import Moments
 from fgvc_dask.methods.projections import pca
 from fgvc_dask.methods.segmentation.scores import agreement
@@ -154,18 +155,16 @@ def regression(case, x, y, held):
     taught, accuracy = ~held, {}
 
     def ours():
-        problem = linear.in_memory(
-            x[taught], y[taught], np.ones(taught.sum()), y.max() + 1, "logistic"
-        )
-        path = linear.PENALTIES["logistic"]
-        scores = linear.search(problem, lambda p: linear.logits(x[held], p), y[held], path)[2]
+        solver = LEARNERS["logistic"].solver(linear.Examples(x, y, np.ones(len(y)), y.max() + 1))
+        path = LEARNERS["logistic"].penalties
+        _, [scores] = choose_penalty(solver, [np.flatnonzero(held)], y, held, path)
         accuracy["ours"] = np.mean(scores.argmax(axis=1) == y[held])
 
     def theirs():
         model = LogisticRegression(warm_start=True, max_iter=500)
         accuracy["theirs"] = max(
             model.set_params(C=1 / penalty).fit(x[taught], y[taught]).score(x[held], y[held])
-            for penalty in linear.PENALTIES["logistic"]
+            for penalty in LEARNERS["logistic"].penalties
         )
 
     row = compare("logistic regression", case, ours, {"scikit-learn": theirs})

@@ -24,7 +24,7 @@ TINY = {
 }
 
 #: One channel whose vectors owe nothing to labels.
-PLAIN = TINY | {"channels": [TINY["channels"][0] | {"classifier": "ridge"}]}
+PLAIN = TINY | {"channels": [TINY["channels"][0] | {"components": 16, "classifier": "ridge"}]}
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
 

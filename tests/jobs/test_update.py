@@ -65,7 +65,8 @@ def test_update_describes_only_new_pixels_and_matches_a_fresh_train(
     assert result.store.damage() == []
 
     fresh = fd.train(surfaces, tmp_path / "fresh", PLAIN, client=threads)
-    assert result.metrics["accuracy"] == pytest.approx(fresh.metrics["accuracy"], abs=0.12)
+    held_out = [one.metrics["validation_accuracy"] for one in (result, fresh)]
+    assert held_out[0] == pytest.approx(held_out[1], abs=0.1)
     fd.train(surfaces, store, PLAIN, overwrite=True, client=threads)
     assert_same_results(store, tmp_path / "fresh")
 
