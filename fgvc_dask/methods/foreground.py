@@ -1,28 +1,22 @@
-"""A model of what this data set's objects look like, which finds the object in any one image.
+"""The foreground model of release 0.1's stores, which judges an image's superpixels.
 
-Cosegmenting each class's training images labels their superpixels as object or background. A small
-network then learns those labels from each image alone, so it needs no class to label a new one.
+Nothing fits one any more: new models carry an ``ObjectFinder``.
 """
 
-import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from scipy.special import expit, logit
 
-from fgvc_dask.methods.segmentation.group import fit_group, foreground
+from fgvc_dask.methods.object_finder import MAP_SIZE
 from fgvc_dask.methods.segmentation.regions import Regions, describe, smoother
 
-MAP_SIZE = 64
-EXAMPLES_PER_IMAGE = 100
-_HIDDEN_UNITS = 64
 _SHARPNESS = 1.5  # smoothing pulls log-odds towards 0; this undoes it
 
 
 @dataclass(frozen=True)
-class ForegroundModel:
+class SuperpixelFinder:
     """A network of one hidden layer. The last row of each layer holds its biases."""
 
     hidden: np.ndarray  #: (inputs + 1, units)
@@ -35,37 +29,6 @@ class ForegroundModel:
         odds = smoother(regions)(np.clip(units @ self.output[:-1] + self.output[-1], -6, 6))
         pixels = np.rint(255 * expit(_SHARPNESS * odds)).astype(np.uint8)[regions.labels]
         return cv2.resize(pixels, (MAP_SIZE, MAP_SIZE), interpolation=cv2.INTER_AREA)
-
-
-def examples(group: Sequence[Regions], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Superpixels of one class's images: their inputs (n, d), and whether each is the object."""
-    model, inputs, labels = fit_group(group), [], []
-    for regions in group:
-        chosen = rng.permutation(len(regions.areas))[:EXAMPLES_PER_IMAGE]
-        inputs.append(_inputs(regions)[chosen])
-        labels.append(foreground(regions, model)[chosen] > 0.5)
-    return np.concatenate(inputs), np.concatenate(labels)
-
-
-def fit_foreground(inputs: np.ndarray, is_object: np.ndarray) -> ForegroundModel:
-    from sklearn.neural_network import MLPClassifier  # slow to import, and needless to predict
-
-    if is_object.all() or not is_object.any():  # nothing stands out: all of it counts
-        return ForegroundModel(np.zeros((inputs.shape[1] + 1, 1)), np.array([0.0, 6.0]))
-    mean, spread = inputs.mean(axis=0), inputs.std(axis=0) + 1e-3
-    network = MLPClassifier(
-        [_HIDDEN_UNITS],
-        batch_size=max(len(inputs) // 400, min(len(inputs), 32)),
-        learning_rate_init=3e-3,
-        alpha=0.01,
-        max_iter=8,
-        random_state=0,
-    )
-    with warnings.catch_warnings(action="ignore"):  # stopping early keeps it from copying mistakes
-        network.fit((inputs - mean) / spread, is_object)
-    weights = network.coefs_[0] / spread[:, None]
-    hidden = np.vstack([weights, network.intercepts_[0] - mean @ weights])
-    return ForegroundModel(hidden, np.append(network.coefs_[1], network.intercepts_[1]))
 
 
 def _inputs(regions: Regions) -> np.ndarray:

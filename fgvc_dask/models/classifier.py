@@ -9,10 +9,9 @@ import numpy as np
 from fgvc_dask.errors import Error
 from fgvc_dask.methods import embedding, linear, strangers
 from fgvc_dask.methods.embedding import Embedder
-from fgvc_dask.methods.foreground import ForegroundModel
 from fgvc_dask.methods.heatmaps import heat_map
 from fgvc_dask.models.decisions import FUSION, STRANGERS, Decision, Evidence
-from fgvc_dask.models.describer import Describer
+from fgvc_dask.models.describer import Describer, finder_from
 from fgvc_dask.models.saved import Arrays, Named, Saved, stored_recipe
 from fgvc_dask.models.scenes import Scene
 from fgvc_dask.models.vectorisers import Direct, Pooling, Vectoriser
@@ -71,7 +70,7 @@ class Classifier:
     @classmethod
     def load(cls, saved: Saved) -> Self:
         recipe = recipe_of(saved)
-        foreground = ForegroundModel(**saved.arrays(FOREGROUND)) if saved.has(FOREGROUND) else None
+        foreground = finder_from(saved.arrays(FOREGROUND)) if saved.has(FOREGROUND) else None
         return cls(
             Describer(recipe, foreground),
             [FittedChannel.load(saved, channel) for channel in recipe.channels],

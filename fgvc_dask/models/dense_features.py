@@ -70,7 +70,7 @@ def _level(rgb: np.ndarray, weight_map: np.ndarray, settings: Dense) -> _Level:
 
 def _describe(level: _Level, settings: Sift | Colour) -> np.ndarray:
     if isinstance(settings, Colour):
-        return colour.colour_statistics(level.rgb, level.grid, settings.relative)
+        return colour.colour_statistics(level.rgb, level.grid)
     planes = sift.mixed_planes(np.ascontiguousarray(level.rgb), _COLOUR_SPACES[settings.colour])
     if settings.blur:
         size = 2 * math.ceil(2.5 * settings.blur) + 1

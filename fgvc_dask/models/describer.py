@@ -1,21 +1,36 @@
 """From pixels to descriptors, as a recipe says."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from fgvc_dask.methods.foreground import ForegroundModel
+from fgvc_dask.methods.object_finder import ObjectFinder
 from fgvc_dask.models import dense_features, network_features
+from fgvc_dask.models.saved import Arrays
 from fgvc_dask.models.scenes import Features, Scene
 from fgvc_dask.recipes.classification import Recipe
 from fgvc_dask.recipes.pretrained import Network
+
+
+class Finder(Protocol):
+    def map(self, rgb: np.ndarray) -> np.ndarray:
+        """uint8 (64, 64), stretched over the image: 255 times the probability of the object."""
+
+
+def finder_from(arrays: Arrays) -> Finder:
+    if "parameters" in arrays:
+        return ObjectFinder(**arrays)
+    from fgvc_dask.methods.foreground import SuperpixelFinder  # slow to import, and seldom needed
+
+    return SuperpixelFinder(**arrays)
 
 
 @dataclass(frozen=True)
 class Describer:
     recipe: Recipe
     #: Unless a network finds the object, or no map is needed.
-    foreground: ForegroundModel | None = None
+    foreground: Finder | None = None
 
     def scene(self, rgb: np.ndarray) -> Scene:
         return Scene(rgb, self._find_object)

@@ -70,7 +70,6 @@ class Sift(Dense):
 
 class Colour(Dense):
     kind: Literal["colour"]
-    relative: bool = False
 
     @property
     def length(self) -> int:

@@ -105,17 +105,6 @@ def test_colour_statistics_are_each_cells_mean_and_deviation(step, bin_size):
     np.testing.assert_allclose(found, expected, atol=0.6)
 
 
-def test_shade_changes_a_relative_chroma_little():
-    lit = np.full((13, 13, 3), (200, 120, 60), np.uint8)
-    grid = Grid.over(lit, 4, 4)
-
-    def change(relative):
-        one, other = (colour.colour_statistics(p, grid, relative)[0, 1:3] for p in (lit, lit // 2))
-        return np.abs(one - other.astype(int)).max()
-
-    assert change(relative=True) < change(relative=False) / 2
-
-
 @pytest.mark.parametrize(
     "describe",
     [

@@ -8,27 +8,23 @@ from fgvc_dask.methods.kernels import kernel
 
 STATISTICS = 6
 LENGTH = CELLS * CELLS * STATISTICS
+_DEVIATION_GAINS = np.array([20, 30, 30], np.float32)[:, None, None]
 f32, u64 = np.float32, np.uint64
 
 
-def colour_statistics(rgb: np.ndarray, grid: Grid, relative: bool = False) -> np.ndarray:
+def colour_statistics(rgb: np.ndarray, grid: Grid) -> np.ndarray:
     """uint8 descriptors (n, 96), by cell row, cell column and statistic.
 
     Chroma and deviations are square-rooted: that spends the byte on the dull colours that most
-    things have, and suits Gaussians better. A ``relative`` chroma is divided by the lightness, so
-    that shade changes it less, and counts for more beside its deviation.
+    things have, and suits Gaussians better.
     """
     out = np.empty((len(grid.xy), LENGTH), np.uint8)
     if not len(out):
         return out
     mean, deviation = _lab_moments(rgb, grid)
     lightness, chroma = mean[:1], mean[1:] - 128
-    chroma_gain, deviation_gains = 14, (20, 30, 30)
-    if relative:
-        chroma *= 170 / (lightness + 50)
-        chroma_gain, deviation_gains = 22, (20, 10, 10)
-    chroma = 128 + chroma_gain * np.copysign(np.sqrt(np.abs(chroma) + 4) - 2, chroma)
-    deviation = np.sqrt(deviation + 0.25) * np.array(deviation_gains, f32)[:, None, None]
+    chroma = 128 + 14 * np.copysign(np.sqrt(np.abs(chroma) + 4) - 2, chroma)
+    deviation = np.sqrt(deviation + 0.25) * _DEVIATION_GAINS
     planes = np.clip(np.concatenate([lightness, chroma, deviation]) + 0.5, 0, 255).astype(np.uint8)
     _gather(cv2.merge(list(planes)).reshape(planes.shape[1], -1), grid.tops, grid.lefts, out)
     return out

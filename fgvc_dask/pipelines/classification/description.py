@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fgvc_dask.methods import copies
-from fgvc_dask.methods.foreground import MAP_SIZE
+from fgvc_dask.methods.object_finder import MAP_SIZE
 from fgvc_dask.models import vectorisers
 from fgvc_dask.models.describer import Describer, description_settings
 from fgvc_dask.models.scenes import Features, Scene

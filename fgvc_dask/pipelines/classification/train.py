@@ -13,7 +13,7 @@ from fgvc_dask.pipelines.classification.calibration import Witnesses, calibrate
 from fgvc_dask.pipelines.classification.classifiers import fit_classifiers
 from fgvc_dask.pipelines.classification.codebooks import fit_codebooks
 from fgvc_dask.pipelines.classification.description import FINGERPRINTS, Description, Sample
-from fgvc_dask.pipelines.classification.foreground import learn_foreground
+from fgvc_dask.pipelines.classification.foreground import save_foreground
 from fgvc_dask.pipelines.classification.memory import require_memory
 from fgvc_dask.pipelines.classification.origins import save_origin
 from fgvc_dask.pipelines.classification.scoring import score_images
@@ -69,7 +69,7 @@ def train(
 
 def train_stages(recipe: Recipe, run: Run) -> dict[str, Any]:
     learned, classes = splits.training_size(run.images)
-    foreground = learn_foreground(run, recipe, learned)
+    foreground = save_foreground(run, recipe)
     description = Description(recipe, foreground, Sample.for_recipe(recipe, learned, classes))
     if recipe.is_supervised:  # its axes need the folds, and those need a look at every image
         tables = description.describe(run, "Extracting descriptors")

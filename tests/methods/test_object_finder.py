@@ -1,0 +1,67 @@
+import cv2
+import numpy as np
+import pytest
+from scipy.ndimage import correlate
+from skimage import data
+
+from fgvc_dask.methods import cues, object_finder, views
+from fgvc_dask.methods.object_finder import Layer, ObjectFinder
+
+FINDER = ObjectFinder.shipped()
+
+
+def ellipse(size, centre, axes):
+    mask = np.zeros(size[::-1], np.uint8)
+    middle, radii = (np.multiply(pair, size).astype(int).tolist() for pair in (centre, axes))
+    return cv2.ellipse(mask, middle, radii, 0, 0, 360, 1, -1) > 0
+
+
+@pytest.mark.parametrize("size", [(120, 90), (300, 420), (1400, 700)])
+@pytest.mark.parametrize("centre", [(0.35, 0.6), (0.65, 0.35)])
+def test_a_patch_of_fur_is_found_on_a_lawn(size, centre):
+    lawn = cv2.resize(np.uint8(data.grass()[..., None] * [0.4, 0.8, 0.3]), size)
+    fur = cv2.resize(data.chelsea(), size)
+    rgb = np.where(ellipse(size, centre, (0.22, 0.16))[..., None], fur, lawn)
+    found, truth = FINDER.map(rgb) > 127, ellipse((64, 64), centre, (0.22, 0.16))
+    assert (found & truth).sum() / (found | truth).sum() > 0.75
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3000), (700, 5), (64, 64)])
+@pytest.mark.parametrize("shade", [0, 255])
+def test_any_picture_has_finite_cues_and_a_top(shape, shade):
+    rgb = np.full((*shape, 3), shade, np.uint8)
+    assert np.isfinite(cues.cues(rgb)).all()
+    window, weights = views.top_of(*views.focus(FINDER.map(rgb)))
+    assert views.crop(rgb, window).size
+    assert weights.any()
+
+
+@pytest.mark.parametrize("layer", [Layer(3, 2), Layer(3, 2, stride=2), Layer(3, 2, size=1)])
+def test_a_convolution_matches_scipys(layer, rng):
+    planes = rng.normal(size=(8, 8, 3))
+    weights = rng.normal(size=(layer.size, layer.size, 3, 2))
+    outputs = [correlate(planes, weights[..., o], mode="constant")[..., 1] for o in (0, 1)]
+    expected = np.dstack(outputs)[:: layer.stride, :: layer.stride] + 1
+    found = object_finder._convolve(planes, layer, weights.reshape(-1, 2), np.ones(2))
+    np.testing.assert_allclose(found, expected)
+
+
+def test_the_barrier_is_the_wall_that_must_be_crossed():
+    plane = np.zeros((12, 12), np.float32)
+    plane[2:9, 3:10] = 7
+    expected = plane.copy()
+    plane[4:7, 5:8] = 0
+    np.testing.assert_array_equal(cues._barrier_to_border(plane), expected)
+
+
+def test_the_top_is_the_upper_third_of_the_object():
+    object_map = np.zeros((64, 64), np.uint8)
+    object_map[16:52, 8:32] = 255
+    window, _ = views.top_of(*views.focus(object_map))
+    np.testing.assert_allclose(64 * np.array(window), [8, 16, 32, 29], atol=4)  # its rim
+
+
+def test_a_pyramid_is_close_to_scaling_each_level_apart():
+    photo, areas = data.chelsea(), [200_000, 20_000, 9_000, 300]
+    for level, area in zip(views.pyramid(photo, areas[::-1]), areas, strict=True):
+        assert np.abs(level - views.to_area(photo, area).astype(int)).mean() < 4
