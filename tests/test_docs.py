@@ -7,15 +7,19 @@ import sys
 import tomllib
 
 import pytest
-from support import ROOT, run, run_json
+from support import ROOT, released_file, run, run_json
 
 from fgvc_dask.recipes import classification, cosegmentation
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def code(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
+
+
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
+    return code((ROOT / page).read_text("utf-8"), language)
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +28,9 @@ def folder(tmp_path_factory):
     results = run_json("demo", cwd=folder)
     assert results["classification"]["accuracy"] > 0.9
     assert results["cosegmentation"]["J"] > 0.9
+    loop = results["loop"]
+    assert (loop["worst"]["path"], loop["worst"]["suggestion"]) == (loop["planted"], "brick")
+    assert loop["stranger"]["probability"] < 0.2 < 0.8 < loop["known"]["probability"]
     return folder
 
 
@@ -38,7 +45,8 @@ def test_commands(folder, client):
     assert len(lines) > 5
     for line in lines:
         words = shlex.split(line)[1:]
-        cluster = ["--scheduler", client.scheduler.address] * (words[0] not in ("info", "report"))
+        computes = words[0] in ("train", "update", "encode", "coseg")
+        cluster = ["--scheduler", client.scheduler.address] * computes
         done = run(*words, *cluster, cwd=folder)
         assert done.returncode == 0, done.stderr
 
@@ -48,6 +56,15 @@ def test_python(folder, page):
     (folder / "script.py").write_text("".join(blocks(page, "python")), "utf-8")
     done = subprocess.run([sys.executable, "script.py"], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("page", "language"), [("data.md", "bash"), ("python.md", "python"), ("store.md", "python")]
+)
+def test_the_released_manuals_examples_are_among_those_that_run(page, language):
+    released = code(released_file("show", f"{{}}:docs/{page}").decode(), language)
+    lines = iter("".join(blocks(f"docs/{page}", language)).splitlines())
+    assert [line for line in "".join(released).splitlines() if line not in lines] == []
 
 
 def test_recipes():

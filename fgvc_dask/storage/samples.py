@@ -31,6 +31,11 @@ def write_surfaces(folder: str, train: int = 12, test: int = 6) -> None:
                 files.write(f"{folder}/{split}/{name}/{number:02}.png", tile)
 
 
+def stranger() -> np.ndarray:
+    """A tile that shows none of the surfaces."""
+    return data.page()[:_TILE, :_TILE]
+
+
 def write_scenes(folder: str, truth: str, count: int = 12) -> None:
     """One group: a cup pasted on other photographs, and a stray image that does not show it."""
     rng, cup = np.random.default_rng(0), np.dstack([data.coffee(), np.zeros((400, 600), np.uint8)])
