@@ -113,7 +113,8 @@ def choose_penalty(
     best: list[np.ndarray] = []
     sizes = np.cumsum([counted[fold].sum() for fold in folds])
     if len(penalties) > 1 and sizes.any():
-        tried = folds[: np.searchsorted(sizes, min(sizes[-1], _ENOUGH_TO_SEARCH)) + 1]
+        last = int(np.searchsorted(sizes, min(sizes[-1], _ENOUGH_TO_SEARCH)))
+        tried = folds[: last + 1]
         rows = np.concatenate(tried)
         for penalty in penalties:
             logits = [solver.held_out(penalty, fold) for fold in tried]

@@ -105,7 +105,7 @@ class Classifier:
         """(n, classes), for at most `BATCH` images."""
         shape = len(self.channels), len(images), len(self.classes)
         logits, likeness = np.zeros(shape, np.float32), np.zeros(shape[:2], np.float32)
-        for index in np.flatnonzero(self.weights):
+        for index in np.flatnonzero(self.weights).tolist():
             channel = self.channels[index]
             vectors = [image[channel.settings.name] for image in images]
             logits[index], likeness[index] = channel.evidence(vectors)

@@ -21,7 +21,7 @@ _EPOCH = (1980, 1, 1, 0, 0, 0)  # the same model gives the same file
 Model = TypeVar("Model")
 
 
-@dataclass(frozen=True)
+@dataclass
 class ModelFile:
     location: str
     attributes: dict[str, Any] = field(repr=False)

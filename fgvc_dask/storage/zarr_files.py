@@ -36,6 +36,7 @@ def array_metadata(
 ) -> bytes:
     """``blank`` is what rows that were never written hold; by default NaN, or else zero."""
     import zarr
+    from zarr.codecs import ZstdCodec
 
     held: dict[str, Any] = {}
     dtype = np.dtype(dtype)
@@ -45,7 +46,7 @@ def array_metadata(
         dtype=str if dtype.kind in "TU" else dtype,
         chunks=tuple(max(n, 1) for n in chunks),
         shards=tuple(shards) if shards else None,
-        compressors=zarr.codecs.ZstdCodec(level=1) if compress else None,
+        compressors=ZstdCodec(level=1) if compress else None,
         fill_value=np.nan if blank is None and dtype.kind == "f" else blank,
         dimension_names=tuple(dims),
         chunk_key_encoding={"name": "default", "separator": "."},

@@ -131,7 +131,8 @@ class Description:
         return None
 
     def _describe_block(self, block: Block) -> Iterator[dict[str, Row]]:
-        describer = Describer(self.recipe, self.foreground and load_foreground(self.foreground))
+        foreground = load_foreground(self.foreground) if self.foreground else None
+        describer = Describer(self.recipe, foreground)
         known = functools.cache(block.known)
         for row, image, missing in zip(block.rows, block.images, block.missing, strict=True):
             picture = image.load(self.recipe.enough_pixels)
