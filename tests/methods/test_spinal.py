@@ -6,7 +6,7 @@ from support import SHARED, needs_data
 
 import fgvc_dask as fd
 from fgvc_dask.methods.segmentation import pairs
-from fgvc_dask.methods.segmentation.confidence import confidence
+from fgvc_dask.methods.segmentation.spinal_coarse import confidence
 
 
 def random_graph(rng, n, degree=4):

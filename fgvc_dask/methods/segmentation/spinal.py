@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array, issparse, triu
 
 from fgvc_dask.methods.kernels import exact_kernel
-from fgvc_dask.methods.segmentation.confidence import Matching, confidence
+from fgvc_dask.methods.segmentation.spinal_coarse import Matching, confidence
 
 EPSILON = 1e-9  # makes a candidate with no confidence better than no partner
 
