@@ -17,6 +17,7 @@ _HOMES = {
     "predict": "pipelines.classification.predict",
     "encode": "pipelines.classification.encode",
     "coseg": "pipelines.cosegmentation.coseg",
+    "segment": "pipelines.cosegmentation.segment",
     "report": "reports.page",
     "open": "pipelines.results",
     "dense_sift": "methods.descriptors.sift",

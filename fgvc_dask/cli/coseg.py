@@ -1,4 +1,4 @@
-"""``coseg``."""
+"""``coseg``, and ``segment``, which applies what it fitted."""
 
 from typing import Annotated, Any
 
@@ -7,8 +7,12 @@ import typer
 import fgvc_dask as fd
 from fgvc_dask.cli.options import (
     AsJson,
+    ModelPath,
+    Network,
+    NetworkPlace,
     Overwrite,
     Recipe,
+    Replace,
     Scheduler,
     SchedulerFile,
     StorePath,
@@ -16,26 +20,37 @@ from fgvc_dask.cli.options import (
     Workers,
     cluster_options,
     show,
+    warm_up_workers,
 )
 from fgvc_dask.cli.summaries import summary_text
 
 
-def _folder(text: str) -> Any:
-    return typer.Option(metavar="DIR", help=text)
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+Masks = Annotated[str | None, _option("DIR", "Write PNG masks, 255 on the object.")]
+Cutouts = Annotated[str | None, _option("DIR", "Write the objects on transparency.")]
+Coco = Annotated[str | None, _option("FILE.json", "Write the masks and boxes in COCO's format.")]
+Truth = Annotated[str | None, _option("DIR", "True masks, read only to score.")]
+Table = Annotated[str | None, _option("FILE.csv", "Each image's verdict, quality and box.")]
 
 
 def coseg(
     images: Annotated[
-        str, typer.Argument(metavar="IMAGES", help="A folder of images, or of such folders.")
+        str, typer.Argument(metavar="IMAGES", help="A folder of images or of folders, or a CSV.")
     ],
     store: StorePath,
     recipe: Recipe = "default",
-    masks: Annotated[str | None, _folder("Write PNG masks, 255 on the object.")] = None,
-    cutouts: Annotated[str | None, _folder("Write the objects on transparency.")] = None,
-    truth: Annotated[str | None, _folder("True masks, read only to score.")] = None,
-    output: Annotated[
-        str | None, typer.Option(metavar="FILE.csv", help="Which images contain the object.")
+    examples: Annotated[
+        str | None, _option("DIR", "Your own masks for a few images, laid out as for --masks.")
     ] = None,
+    model: Network = None,
+    masks: Masks = None,
+    cutouts: Cutouts = None,
+    coco: Coco = None,
+    truth: Truth = None,
+    output: Table = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     workers: Workers = None,
@@ -45,15 +60,38 @@ def coseg(
 ) -> None:
     """Cut the common object out of unlabelled images, and find those that lack it."""
     where = cluster_options(workers, scheduler, scheduler_file, wait)
-    summary = fd.coseg(
-        images,
-        store,
-        recipe,
-        masks=masks,
-        cutouts=cutouts,
-        truth=truth,
-        output=output,
-        overwrite=overwrite,
-        **where,
-    ).metrics
+    warm_up_workers("coseg", where)
+    outputs = {"masks": masks, "cutouts": cutouts, "coco": coco, "truth": truth, "output": output}
+    options = {"examples": examples, "model": model, "overwrite": overwrite, **outputs, **where}
+    summary = fd.coseg(images, store, recipe, **options).metrics
     show({"store": store, **summary}, as_json, summary_text("cosegmentation", summary))
+
+
+def segment(
+    store: ModelPath,
+    images: Annotated[
+        list[str], typer.Argument(metavar="IMAGES...", help="Files, folders or a CSV.")
+    ],
+    group: Annotated[str | None, _option("NAME", "Which group, if the model has several.")] = None,
+    model: NetworkPlace = None,
+    masks: Masks = None,
+    cutouts: Cutouts = None,
+    coco: Coco = None,
+    truth: Truth = None,
+    output: Table = None,
+    overwrite: Replace = False,
+    as_json: AsJson = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    scheduler_file: SchedulerFile = None,
+    wait: Wait = None,
+) -> None:
+    """Cut a fitted group's object out of new images."""
+    where = cluster_options(workers, scheduler, scheduler_file, wait)
+    outputs = {"masks": masks, "cutouts": cutouts, "coco": coco, "truth": truth, "output": output}
+    options = {"group": group, "model": model, "overwrite": overwrite, **outputs, **where}
+    summary = fd.segment(store, images, **options).metrics
+    text = summary_text("cosegmentation", summary)
+    if not any(outputs.values()):
+        text += "\nNothing was written: pass --masks, --cutouts, --coco or --output."
+    show(summary, as_json, text)

@@ -21,6 +21,7 @@ for command in (
     apply.encode,
     export.export,
     coseg.coseg,
+    coseg.segment,
     report.report,
     inspect.info,
     certificates.certificates,

@@ -38,12 +38,17 @@ def table_text(columns: Sequence[str], rows: Sequence[Sequence], output: str | N
 
 
 def _masks(summary: dict[str, Any]) -> list[str]:
-    lines = [f"Groups: {summary['groups']:,}", f"Without the object: {summary['rejected']:,}"]
+    lines = [f"Groups: {summary['groups']:,}"] if "groups" in summary else []
+    if summary.get("examples"):
+        lines.append(f"Examples: {summary['examples']:,}")
+    lines.append(f"Without the object: {summary['rejected']:,}")
     if "J" in summary:
         lines.append(
             f"Against {summary['scored']:,} true masks: pixel accuracy P {summary['P']:.1%}, "
             f"overlap J {summary['J']:.1%}"
         )
+    if "boundary_IoU" in summary:
+        lines[-1] += f", boundary IoU {summary['boundary_IoU']:.1%}"
     return lines
 
 

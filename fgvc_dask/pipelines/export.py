@@ -4,6 +4,8 @@ from typing import Any
 
 from fgvc_dask.errors import Error
 from fgvc_dask.models import classifier
+from fgvc_dask.models.cosegmentation import cosegmenter
+from fgvc_dask.pipelines.cosegmentation.saved import exported_parts
 from fgvc_dask.storage import zarr_files
 from fgvc_dask.storage.files import Location
 from fgvc_dask.storage.model_files import load_model, zipped_model
@@ -44,4 +46,4 @@ def _classifier_contents(store: Store) -> _Contents:
     return recipe.model_dump(mode="json") | {"boxes": store.attributes["recipe"]["boxes"]}, parts
 
 
-_CONTENTS: dict[str, Any] = {classifier.JOB: _classifier_contents}
+_CONTENTS: dict[str, Any] = {classifier.JOB: _classifier_contents, cosegmenter.JOB: exported_parts}

@@ -46,6 +46,8 @@ class Job:
     #: Raises an error, before any work, if this cluster cannot do the job.
     check: Callable[[Cluster], None] = lambda cluster: None
     order_matters: bool = False  #: whether the same images in another order are another job
+    #: Whether a finished store of this recipe and these images is to be made again, unasked.
+    is_outdated: Callable[[Store, Catalogue], bool] = lambda store, images: False
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -59,12 +61,12 @@ def run_job(
     *,
     overwrite: bool,
     options: ClusterOptions,
-    then: Callable[[Cluster, Store, Catalogue], None] | None = None,
+    then: Callable[[Cluster, Store, Catalogue, str], None] | None = None,
 ) -> Store:
     """Bring a store to the finished state for this job and these images.
 
     ``then`` runs on the finished store while the cluster is still there, to write outputs from it.
-    It is also given the rows' images, where they are now.
+    It is also given the rows' images, where they are now, and the lease.
     """
     store = Store.open_or_create(location)
     with hold_lease(store.location) as lease:
@@ -80,10 +82,10 @@ def run_job(
             inventory.require_usable(images)
             job.arrange(images)
             inventory.warn_of_left_out(images)
-            if overwrite or not store.finished or not _is_up_to_date(job, images, store, cluster):
+            if overwrite or not store.finished or _needs_work(job, images, store, cluster):
                 _compute(job, images, store, lease, cluster)
             if then:
-                then(cluster, store, images)
+                then(cluster, store, images, lease)
     return store
 
 
@@ -130,6 +132,11 @@ def _require_same_job(job: Job, store: Store) -> None:
         same = False
     if not same:
         raise _needs_overwrite(store, "another recipe")
+
+
+def _needs_work(job: Job, images: Catalogue, store: Store, cluster: Cluster) -> bool:
+    is_up_to_date = _is_up_to_date(job, images, store, cluster)
+    return job.is_outdated(store, images) or not is_up_to_date
 
 
 def _is_up_to_date(job: Job, images: Catalogue, store: Store, cluster: Cluster) -> bool:

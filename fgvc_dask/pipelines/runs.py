@@ -87,7 +87,7 @@ class Run:
             made_from = {block: part for block, part in enumerate(by_block) if part.any()}
             layout = Layout(output.columns, len(keys), self.block_size, made_from)
             tables[output.name] = self.table(output.name, layout, keys)
-            earlier[output.name], sources = self._earlier(output.name, keys)
+            earlier[output.name], sources = self.earlier(output.name, keys)
             for block, part in made_from.items():
                 share = Share(part != 0, sources[self.rows(block)])
                 shares.setdefault(block, {})[output.name] = share
@@ -131,7 +131,7 @@ class Run:
         self.stages[name] = key
         return Table(self.store.location, name, key, self.lease, pending=self.store.finished)
 
-    def _earlier(self, name: str, keys: np.ndarray) -> tuple[Table | None, np.ndarray]:
+    def earlier(self, name: str, keys: np.ndarray) -> tuple[Table | None, np.ndarray]:
         """The finished result's table of this name, and its row for each key, or −1."""
         try:
             table = self.store.stage(name)

@@ -1,13 +1,15 @@
 """The settings of a cosegmentation. ``docs/cosegmentation.md`` explains each."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, Self
 
 from pydantic import Field
 
+from fgvc_dask.errors import Error
 from fgvc_dask.recipes.loading import RecipeSource, Settings, load_recipe
 from fgvc_dask.recipes.pretrained import Pretrained
 
-Method = Literal["group", "tokens", "spinal", "local", "rectangle", "background"]
+MethodName = Literal["group", "tokens", "spinal", "local", "rectangle", "background"]
 
 
 class Superpixels(Settings):
@@ -16,9 +18,8 @@ class Superpixels(Settings):
 
 
 class Group(Settings):
-    sample: int = Field(
-        default=48, ge=1, le=1000
-    )  #: the most images that a group's model is fitted on
+    #: The most images that a group's model is fitted on.
+    sample: int = Field(default=48, ge=1, le=1000)
     reject_below: float = Field(default=0.5, ge=0, le=1)
 
 
@@ -39,7 +40,7 @@ class Cut(Settings):
 
 
 class Recipe(Settings):
-    method: Method = "group"
+    method: MethodName = "group"
     superpixels: Superpixels = Superpixels()
     group: Group = Group()
     pairs: Pairs = Pairs()
@@ -47,12 +48,22 @@ class Recipe(Settings):
     cut: Cut = Cut()
 
     @property
-    def cuts_by_model(self) -> bool:
-        return self.method in ("group", "tokens")
+    def has_network(self) -> bool:
+        return self.method == "tokens"
 
-    @property
-    def matches_pairs(self) -> bool:
-        return self.method in ("spinal", "local")
+    def with_network(self, change: Callable[[Network], Network]) -> Self:
+        """With a change to its network, if it uses one."""
+        if not self.has_network:
+            return self
+        return self.model_copy(update={"network": change(self.network)})
+
+    def with_model(self, name: str | None) -> Self:
+        """For a new run, with the network that the user names."""
+        if name is None:
+            return self
+        if not self.has_network:
+            raise Error(f"This recipe uses no network, so not {name}: pass --recipe deep.")
+        return self.with_network(lambda network: network.with_model(name))
 
 
 def load(source: RecipeSource) -> Recipe:

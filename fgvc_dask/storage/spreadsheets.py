@@ -111,12 +111,6 @@ def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]], line_end: str 
     return text.getvalue()
 
 
-def write_csv(location: files.Location, columns: Sequence[str], rows: Iterable[Sequence]) -> None:
-    """Write `to_csv`. Text beyond ASCII gets a byte order mark, or Excel garbles it."""
-    text = to_csv(columns, rows)
-    files.write(files.absolute(location), text.encode("ascii" if text.isascii() else "utf-8-sig"))
-
-
 def _read(location: str) -> bytes:
     try:
         return files.read(location)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 from skimage import data as photographs
-from support import assert_same_results, run_json, stamps
+from support import assert_same_results, results, run_json, stamps
 
 import fgvc_dask as fd
 
@@ -13,6 +13,7 @@ import fgvc_dask as fd
 def test_the_cups_are_cut_out_and_the_stray_is_rejected(segmented):
     result = fd.open(segmented)
     assert result.metrics["J"] > 0.9
+    assert result["scores/J"][:].mean() == pytest.approx(result.metrics["J"])
     verdicts = zip(result.images, result["verdicts/contains_object"][:], strict=True)
     assert [image.name for image, kept in verdicts if not kept] == ["stray.png"]
 
@@ -20,15 +21,18 @@ def test_the_cups_are_cut_out_and_the_stray_is_rejected(segmented):
 def test_the_command_writes_masks_cutouts_and_verdicts(segmented, scenes, tmp_path):
     outputs = ["--masks", "m", "--cutouts", "c", "--output", "v.csv", "--workers", 1]
     assert run_json("coseg", "scenes", "s.zarr", *outputs, cwd=tmp_path)["rejected"] == 1
-    assert_same_results(tmp_path / "s.zarr", segmented)
+    unscored = {path: a for path, a in results(segmented).items() if not path.startswith("scores/")}
+    assert_same_results(tmp_path / "s.zarr", unscored)
     mask, cutout, image = (
         np.asarray(Image.open(tmp_path / folder / "cup-00.png")) for folder in ("m", "c", "scenes")
     )
     assert set(np.unique(mask)) == {0, 255}
-    np.testing.assert_array_equal(cutout, np.dstack([image * (mask[..., None] > 0), mask]))
+    np.testing.assert_array_equal(cutout[..., 3] > 127, mask > 0)
+    opaque = cutout[..., 3] == 255
+    np.testing.assert_array_equal(cutout[opaque, :3], image[opaque])
     assert not np.asarray(Image.open(tmp_path / "m/stray.png")).any()
     rows = list(csv.reader((tmp_path / "v.csv").read_text().splitlines()))
-    assert rows[0] == ["path", "group", "contains_object", "score"]
+    assert rows[0][:5] == ["path", "group", "contains_object", "score", "quality"]
     assert rows[-1][:3] == ["scenes/stray.png", "scenes", "false"]
 
 
@@ -56,7 +60,7 @@ def test_a_finished_store_exports_from_where_its_images_are_now(
 def test_the_paper_recipe_and_its_baselines(data, tmp_path, client, changes, least):
     recipe = {"base": "paper", "superpixels": {"count": 60}} | changes
     result = fd.coseg(data / "scenes", tmp_path / "s", recipe, truth=data / "truth", client=client)
-    assert least <= result.metrics["J"]
+    assert result.metrics["J"] > least if least else result.metrics["J"] == 1 / 13
     if "method" not in changes:
         pairs = result["alignments/images"][:]
         assert len({frozenset(pair) for pair in pairs}) == len(pairs) == 2 * 13

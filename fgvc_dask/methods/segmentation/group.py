@@ -14,6 +14,7 @@ from scipy.special import expit, logit
 from fgvc_dask.methods.segmentation import saliency
 from fgvc_dask.methods.segmentation.diffusion import gaussian_kernel
 from fgvc_dask.methods.segmentation.regions import LookAlikes, Regions, smoother
+from fgvc_dask.methods.segmentation.second_look import FirstLook
 
 ROUNDS = 8
 WORDS = 256
@@ -23,7 +24,7 @@ LAYOUT_BLUR = 0.085  # as a share of the image's side
 LAYOUT_FOCUS = 6.0  # how strongly images with a similar layout are preferred
 
 # Each row scales the columns of `regions.FEATURES` for one way of comparing superpixels.
-# These and the weights below were fitted as docs/cosegmentation.md describes.
+# These and the weights below give the first look, which docs/cosegmentation.md describes.
 WORD_SCALES = np.array([0.6, 1.3, 1.3, 5, 5, 5, 8, 3, 0, 0], np.float32)
 VIEW_SCALES = np.array(
     [
@@ -54,6 +55,7 @@ WEIGHTS = {
     "log object area": -0.447,
     "distance from the object": -1.22,
 }
+_SHARED_WEIGHTS = np.append(list(DENSITY_WEIGHTS.values()), LAYOUT_WEIGHT)
 
 
 @dataclass(frozen=True)
@@ -74,13 +76,23 @@ def fit_group(sample: Sequence[Regions], *, rounds: int = ROUNDS) -> GroupModel:
 
     def summarise() -> GroupModel:
         histograms = np.array([image.histograms for image in images])
-        return GroupModel(words, histograms, np.array([i.layout for i in images]), fingerprints)
+        layouts = np.array([image.layout for image in images])
+        return GroupModel(words, histograms, layouts, fingerprints)
 
     for _ in range(rounds):
         model = summarise()
         for image in images:
             image.relabel(model)
     return summarise()
+
+
+def look_by_colour(regions: Regions, model: GroupModel) -> FirstLook:
+    """Label an image, which need not be one of those that the model was fitted on."""
+    image = _Image(regions, model.words)
+    for _ in range(ROUNDS):
+        image.relabel(model)
+    cues = np.column_stack([regions.cues, np.abs(regions.centres - 0.5), regions.centres[:, 1]])
+    return FirstLook(image.evidence, image.matches, cues, image.smooth)
 
 
 def foreground(regions: Regions, model: GroupModel, *, rounds: int = ROUNDS) -> np.ndarray:
@@ -108,11 +120,7 @@ class _Image:
         self.look_alikes = LookAlikes(regions)
         column, row = (regions.centres * LAYOUT_CELLS).astype(int).T
         self.cells = row * LAYOUT_CELLS + column
-        grid = (
-            np.indices((LAYOUT_CELLS, LAYOUT_CELLS))[::-1].reshape(2, -1).T + 0.5
-        ) / LAYOUT_CELLS
-        near = gaussian_kernel(grid / LAYOUT_BLUR, regions.centres / LAYOUT_BLUR) * regions.areas
-        self.to_layout = near / near.sum(axis=1, keepdims=True)
+        self.to_layout = _to_layout(regions)
         self._label(self.saliency)
 
     def relabel(self, model: GroupModel) -> None:
@@ -120,11 +128,12 @@ class _Image:
         others = model.fingerprints != self.fingerprint
         trust = others.sum() / (others.sum() + DOUBT)
         own = np.log(self._densities(self.histograms[None])[:, 0])
-        evidence = (1 - trust) * np.dot(ALONE_WEIGHTS, own[:, 0] - own[:, 1])
+        alone = own[:, 0] - own[:, 1]
+        shared = np.zeros((len(_SHARED_WEIGHTS), len(self.cells)))
         if trust:
-            layout = self._expected_layout(model.layouts[others])[self.cells]
-            appearance = self._appearance(own, model.histograms[others])
-            evidence += trust * (appearance + LAYOUT_WEIGHT * layout)
+            shared[:-1] = self._appearance(own, model.histograms[others])
+            shared[-1] = self._expected_layout(model.layouts[others])[self.cells]
+        evidence = (1 - trust) * np.dot(ALONE_WEIGHTS, alone) + trust * _SHARED_WEIGHTS @ shared
         terms = {
             "constant": 1.0,
             "saliency": self.saliency,
@@ -133,9 +142,13 @@ class _Image:
             "log object area": np.log(self.sides[0] @ self.regions.areas),
             "distance from the object": self._distance_from_object(),
         }
-        self._label(evidence + sum(weight * terms[name] for name, weight in WEIGHTS.items()))
+        evidence += sum(weight * terms[name] for name, weight in WEIGHTS.items())
+        within = terms["look-alikes' labels"], terms["distance from the object"]
+        self.matches = np.column_stack([*(trust * shared), *alone, *within])
+        self._label(evidence)
 
     def _label(self, evidence: np.ndarray) -> None:
+        self.evidence = evidence
         self.log_odds = self.smooth(evidence)
         inside = expit(SHARPNESS * self.log_odds).clip(1e-4, 1 - 1e-4).astype(np.float32)
         self.sides = np.array([inside, 1 - inside])
@@ -151,9 +164,10 @@ class _Image:
         return densities.reshape(views, count, 2, -1) + DENSITY_FLOORS[:, None, None, None]
 
     def _appearance(self, own: np.ndarray, histograms: np.ndarray) -> np.ndarray:
-        """The (n,) evidence of the other images' histograms, given this one's log-densities."""
+        """The terms of `DENSITY_WEIGHTS`, a row for each view, given this image's log-densities."""
         densities = self._densities(histograms)
-        every, any_ = np.log(densities).mean(axis=1), np.log(densities.mean(axis=1))
+        every = np.log(densities).mean(axis=1)
+        any_ = np.log(densities.mean(axis=1))
         terms = {
             "any other foreground": any_[:, 0],
             "every other foreground": every[:, 0],
@@ -161,8 +175,7 @@ class _Image:
             "own foreground": own[:, 0],
             "own background": own[:, 1],
         }
-        weighed = [np.dot(w, terms[name] - any_[:, 1]) for name, w in DENSITY_WEIGHTS.items()]
-        return np.sum(weighed, axis=0)
+        return np.concatenate([terms[name] - any_[:, 1] for name in DENSITY_WEIGHTS])
 
     def _expected_layout(self, layouts: np.ndarray) -> np.ndarray:
         """The log-odds of foreground in each cell, in the images laid out most like this one."""
@@ -177,6 +190,14 @@ class _Image:
         offsets = self.regions.centres - self.shares[0] @ self.regions.centres
         spread = offsets.T * self.shares[0] @ offsets + 0.002 * np.eye(2)
         return np.log1p((offsets @ np.linalg.inv(spread) * offsets).sum(axis=1))
+
+
+def _to_layout(regions: Regions) -> np.ndarray:
+    """(cells, n): the share of each cell of the layout that each superpixel decides."""
+    rows, columns = np.indices((LAYOUT_CELLS, LAYOUT_CELLS)).reshape(2, -1)
+    cells = (np.column_stack([columns, rows]) + 0.5) / LAYOUT_CELLS
+    near = gaussian_kernel(cells / LAYOUT_BLUR, regions.centres / LAYOUT_BLUR) * regions.areas
+    return near / near.sum(axis=1, keepdims=True)
 
 
 def _choose_words(features: np.ndarray) -> np.ndarray:

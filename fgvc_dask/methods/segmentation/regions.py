@@ -1,4 +1,7 @@
-"""One image as a graph of superpixels, with their appearance and a first guess at the object."""
+"""One image as a graph of superpixels, with their appearance and a first guess at the object.
+
+Classifiers' stored foreground models read these results, so they must never change.
+"""
 
 from dataclasses import dataclass
 
@@ -13,9 +16,9 @@ from fgvc_dask.methods.segmentation.superpixels import (
     Superpixels,
     lab_planes,
     region_means,
-    shrink,
     superpixels,
 )
+from fgvc_dask.methods.views import shrink
 
 FEATURES = (
     "lightness",
@@ -32,8 +35,7 @@ FEATURES = (
 MEDIUM_BLUR, COARSE_BLUR = 1.2, 3.0  # in pixels
 GRADIENT_NOISE = 0.3  # the gradient that compression leaves on a flat surface
 
-# The log of two neighbours' affinity is linear in these terms. The weights were fitted together
-# with those of `saliency` and `group`, as docs/cosegmentation.md describes.
+# The log of two neighbours' affinity is linear in these terms.
 AFFINITY_WEIGHTS = {
     "constant": 6.66,
     "relative colour step": -0.475,

@@ -5,8 +5,7 @@ import numpy as np
 from fgvc_dask.methods.segmentation.diffusion import Diffusion, gaussian_kernel
 from fgvc_dask.methods.segmentation.superpixels import Superpixels
 
-# The log-odds of foreground are linear in the cues. docs/cosegmentation.md says how the weights
-# were fitted.
+# The log-odds of foreground are linear in the cues. Like `regions`, they must never change.
 BIAS = -2.76
 CUE_WEIGHTS = {
     "colour contrast to the border": 2.04,

@@ -23,16 +23,6 @@ class Superpixels:
     centres: np.ndarray  # (n, 2) x and y as shares of the width and height
 
 
-def shrink(image: np.ndarray, longest: int) -> np.ndarray:
-    """Scale an image down, if need be, so that neither side exceeds `longest`."""
-    height, width = image.shape[:2]
-    scale = longest / max(height, width)
-    if scale >= 1:
-        return image
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-
-
 def lab_planes(rgb: np.ndarray) -> np.ndarray:
     """Convert uint8 (h, w, 3) to CIELAB as float32 (3, h, w), with lightness from 0 to 100."""
     lab = np.array(cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)), np.float32)

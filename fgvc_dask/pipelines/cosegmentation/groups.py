@@ -1,28 +1,31 @@
-"""Each group's model, fitted on a bounded sample of it, and each image's verdict as a member."""
+"""Each group's model, fitted on a bounded sample of it and on its examples."""
 
 import functools
 import itertools
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from fgvc_dask.methods.segmentation import group, noise, tokens
-from fgvc_dask.methods.segmentation.regions import FEATURES
-from fgvc_dask.pipelines.blocks import Block, in_blocks
+from fgvc_dask.errors import DamagedStore
+from fgvc_dask.methods.segmentation.lessons import MOST_EXAMPLES
+from fgvc_dask.models.cosegmentation.cosegmenter import Cosegmenter, group_fields, method_of
+from fgvc_dask.models.cosegmentation.method import Marked, Method
+from fgvc_dask.pipelines.blocks import in_blocks
 from fgvc_dask.pipelines.cluster.tasks import Call
-from fgvc_dask.pipelines.cosegmentation.graphs import as_regions, graph_columns, graph_settings
-from fgvc_dask.pipelines.cosegmentation.rows import Row, as_record, read_rows
-from fgvc_dask.pipelines.runs import Output, Run
+from fgvc_dask.pipelines.cosegmentation.examples import load_example
+from fgvc_dask.pipelines.cosegmentation.graphs import as_columns, graph_key, number_of
+from fgvc_dask.pipelines.cosegmentation.saved import GROUPS, MODELS
+from fgvc_dask.pipelines.runs import Run
 from fgvc_dask.recipes.cosegmentation import Recipe
 from fgvc_dask.storage.catalogue import Catalogue
-from fgvc_dask.storage.images import TEXT, Image
-from fgvc_dask.storage.stages import Stage, key_of
-from fgvc_dask.storage.tables import Column, Layout, Table
+from fgvc_dask.storage.image_tables import read_images
+from fgvc_dask.storage.stages import Stage
+from fgvc_dask.storage.tables import Layout, Row, Table
+from fgvc_dask.storage.truth import TrueMask
 
-VERDICTS = "verdicts"
-_VERDICT_COLUMNS = {"score": Column(np.float32), "contains_object": Column(bool)}
 _IMAGES_PER_TASK = 32  # small groups share a task until their samples add up to this
 
 
@@ -37,57 +40,65 @@ class Groups:
         """Group ``g`` has the rows from ``bounds[g]`` to ``bounds[g + 1]``."""
         return _bounds(self.index)
 
-    def number(self, row: int) -> int:
-        return int(np.searchsorted(self.bounds(), row, side="right")) - 1
+    def numbers(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+        """The group of each usable row."""
+        return np.searchsorted(self.bounds(), rows, side="right") - 1
 
-    def rows_with(self, row: int) -> range:
-        """The rows of the group that this row is in."""
-        return range(*self.bounds()[self.number(row) :][:2])
+    def for_rows(self, values: np.ndarray, rows: int) -> np.ndarray:
+        """Each group's value for each of its rows, and 0 for the images that are left out."""
+        repeated = np.repeat(values, np.diff(self.bounds()))
+        return np.pad(repeated, (0, rows - len(repeated)))
 
-    def usable(self, rows: range) -> range:
-        """Those of the rows that are in a group: the images that are left out come last."""
-        return range(rows.start, min(rows.stop, self.bounds()[-1]))
+    def cosegmenters(self, method: Method, rows: Sequence[int]) -> Iterator[Cosegmenter]:
+        """That of each usable row's group."""
+        models = self.models.rows(self.numbers(rows))
+        return (Cosegmenter(method, model) for model in models)
 
-    def models_of(self, rows: Sequence[int], *names: str) -> list[Row]:
-        """The model of each usable row's group."""
-        numbers = [self.number(row) for row in rows]
-        distinct = sorted(set(numbers))
-        models = dict(zip(distinct, read_rows(self.models, distinct, *names), strict=True))
-        return [models[number] for number in numbers]
+
+class _Order(NamedTuple):
+    """What one group's model is made from."""
+
+    sample: np.ndarray  #: rows
+    examples: dict[int, TrueMask]  #: by row
+    earlier: int  #: its row in the finished result's models, or −1
 
 
 def arrange(images: Catalogue) -> None:
     """Group by group, and then the images that are left out."""
-    keys = list(zip(~images.usable, images.label, images.name, strict=True))
-    images.reorder(np.array(sorted(range(len(images)), key=keys.__getitem__)))
+    order = np.argsort(images.name, kind="stable")
+    for column in (images.label, ~images.usable):
+        order = order[np.argsort(column[order], kind="stable")]
+    images.reorder(order)
 
 
-def fit_groups(run: Run, recipe: Recipe, graphs: Table) -> tuple[Groups, list[str]]:
-    """Fit every group's model. Also returns the key of what each was made from."""
-    index, spans = _save_index(run)
-    samples = [_sample(run.images, rows, recipe.group.sample) for rows in spans]
-    settings = [recipe.method, recipe.group.model_dump(), graph_settings(recipe)]
-    keys = [key_of(settings, [run.images[row].digest for row in rows]) for rows in samples]
-    size = max(_IMAGES_PER_TASK * len(samples) // sum(map(len, samples)), 1)
-    orders = list(
-        zip(itertools.count(), map(key_of, in_blocks(keys, size)), in_blocks(samples, size))
+def fit_groups(
+    run: Run, recipe: Recipe, graphs: Table, examples: Mapping[int, TrueMask]
+) -> tuple[Groups, np.ndarray]:
+    """Fit the models that the store lacks. Also returns the key of what each was made from."""
+    index = _save_index(run)
+    bounds, contents = _bounds(index), run.images.pixel_keys()
+    taught = _examples_by_group(examples, bounds, contents)
+    samples = [
+        _sample(contents, start, stop, recipe.group.sample)
+        for start, stop in itertools.pairwise(bounds)
+    ]
+    settings = [recipe.method, recipe.group.model_dump(), graph_key(recipe)]
+    keys = np.zeros(len(samples), np.uint64)
+    for group, (sample, masks) in enumerate(zip(samples, taught, strict=True)):
+        digests = [mask.digest for mask in masks.values()]
+        keys[group] = number_of(settings, contents[sample], contents[list(masks)], digests)
+
+    per_task = max(_IMAGES_PER_TASK * len(samples) // sum(map(len, samples)), 1)
+    columns = as_columns(group_fields(method_of(recipe)))
+    layout = Layout(
+        columns, len(keys), per_task, dict(enumerate(in_blocks(keys, per_task))), "group"
     )
-    columns, made_from = _model_columns(recipe), {block: key for block, key, _ in orders}
-    models = run.table("models", Layout(columns, len(samples), size, made_from, "group"))
-    run.cluster.map("Fitting groups", Call(_fit_block, recipe, graphs, models, columns), orders)
+    models = run.table(MODELS, layout, keys)
+    earlier, sources = run.earlier(MODELS, keys)
+    orders = list(map(_Order, samples, taught, sources.tolist()))
+    fit = Call(_Fitting(recipe, run.catalogue, graphs, models, earlier).fit_block)
+    run.cluster.map("Fitting groups", fit, enumerate(in_blocks(orders, per_task)))
     return Groups(index, models), keys
-
-
-def judge_images(
-    run: Run, recipe: Recipe, graphs: Table, groups: Groups, keys: Sequence[str]
-) -> Table:
-    output = Output(VERDICTS, _VERDICT_COLUMNS, [], per_row=model_numbers(run, groups, keys))
-    return run.fill("Finding noise", [output], _judge_block, recipe, graphs, groups)[VERDICTS]
-
-
-def model_numbers(run: Run, groups: Groups, keys: Sequence[str]) -> np.ndarray:
-    numbers = np.repeat([int(key[:15], 16) for key in keys], np.diff(groups.bounds()))
-    return np.pad(numbers, (0, len(run.images) - len(numbers)))
 
 
 @functools.lru_cache(maxsize=4)
@@ -95,80 +106,61 @@ def _bounds(index: Stage) -> np.ndarray:
     return index.load()["bounds"]
 
 
-def _save_index(run: Run) -> tuple[Stage, list[range]]:
-    sizes = Counter(image.label for image in run.images if not image.error)
-    bounds = [0, *itertools.accumulate(sizes.values())]
-    index = run.stage("groups", list(sizes), bounds)
+def _save_index(run: Run) -> Stage:
+    labels = run.images.label[run.images.usable]
+    starts = np.flatnonzero(np.append(True, labels[1:] != labels[:-1]))
+    names, bounds = labels[starts], np.append(starts, len(labels))
+    index = run.stage(GROUPS, names, bounds)
     if not index.done():
-        names = np.array(list(sizes), TEXT)
-        index.save({"name": (["group"], names), "bounds": (["boundary"], np.array(bounds))})
-    return index, list(itertools.starmap(range, itertools.pairwise(bounds)))
+        index.save({"name": (["group"], names), "bounds": (["boundary"], bounds)})
+    return index
 
 
-def _sample(images: Sequence[Image], rows: range, size: int) -> list[int]:
-    """Distinct pictures, drawn by their digests, and so the same whatever their files are named."""
-    distinct = {images[row].digest: row for row in rows}
-    return [distinct[digest] for digest in sorted(distinct)[:size]]
+def _sample(contents: np.ndarray, start: int, stop: int, size: int) -> np.ndarray:
+    """The rows of distinct pictures, drawn by their digests, whatever their files are named."""
+    _, first = np.unique(contents[start:stop], return_index=True)
+    return start + first[:size]
 
 
-def _model_columns(recipe: Recipe) -> dict[str, Column]:
-    described, most = graph_columns(recipe), recipe.group.sample
-    columns = {
-        "members": Column(np.float32, described["signature"].dims, "member", most),
-        "typical": Column(np.float64, {"distance": 2}),
-        "allowance": Column(np.float64, {"distance": 2}),
-    }
-    if recipe.method == "group":
-        histogram = {"view": len(group.VIEW_SCALES), "side": 2, "word": group.WORDS}
-        columns |= {
-            "words": Column(np.float32, {"word": group.WORDS, "feature": len(FEATURES)}),
-            "histograms": Column(np.float32, histogram, "example", most),
-            "layouts": Column(np.float32, {"cell": group.LAYOUT_CELLS**2}, "example", most),
-            "fingerprints": Column(np.int64, {}, "example", most),
-        }
-    if recipe.method == "tokens":
-        columns["prototypes"] = Column(np.float32, {"side": 2, **described["tokens"].dims})
-    return columns
+def _examples_by_group(
+    examples: Mapping[int, TrueMask], bounds: np.ndarray, contents: np.ndarray
+) -> list[dict[int, TrueMask]]:
+    """Those that each group learns from, drawn as its sample is."""
+    taught: list[dict[int, TrueMask]] = [{} for _ in bounds[1:]]
+    for row in sorted(examples, key=contents.__getitem__):
+        of_group = taught[np.searchsorted(bounds, row, side="right") - 1]
+        if len(of_group) < MOST_EXAMPLES:
+            of_group[row] = examples[row]
+    return taught
 
 
-def _fit_block(
-    recipe: Recipe,
-    graphs: Table,
-    models: Table,
-    columns: dict[str, Column],
-    order: tuple[int, str, Sequence[list[int]]],
-) -> None:
-    block, _, samples = order
-    if models.has(block):
-        return
-    rows = sorted(itertools.chain(*samples))
-    names = () if recipe.cuts_by_model else ("signature",)
-    described = dict(zip(rows, read_rows(graphs, rows, *names), strict=True))
-    fitted = [_fit(recipe, [described[row] for row in sample]) for sample in samples]
-    models.write_rows(block, columns, fitted)
+@dataclass(frozen=True)
+class _Fitting:
+    recipe: Recipe
+    catalogue: Table
+    graphs: Table
+    models: Table
+    earlier: Table | None
 
+    def fit_block(self, numbered: tuple[int, Sequence[_Order]]) -> None:
+        block, orders = numbered
+        if self.models.has(block):
+            return
+        method = method_of(self.recipe)
+        columns = as_columns(group_fields(method))
+        fitted = [self._copied(order, *columns) or self._fit(method, order) for order in orders]
+        self.models.write_rows(block, columns, fitted)
 
-def _fit(recipe: Recipe, sample: list[Row]) -> Row:
-    signatures = np.array([row["signature"] for row in sample])
-    tolerance = noise.TOKEN_TOLERANCE if recipe.method == "tokens" else noise.HISTOGRAM_TOLERANCE
-    screen = noise.Screen.fit(signatures, tolerance)
-    kept = screen.scores(signatures) >= recipe.group.reject_below
-    sample = list(itertools.compress(sample, kept)) or sample
-    if recipe.method == "group":
-        return vars(screen) | vars(group.fit_group([as_regions(row) for row in sample]))
-    if recipe.method == "tokens":
-        images = [(as_regions(row), as_record(tokens.Pooled, row)) for row in sample]
-        return vars(screen) | vars(tokens.fit_tokens(images))
-    return vars(screen)
+    def _copied(self, order: _Order, *names: str) -> Row:
+        if self.earlier and order.earlier >= 0:
+            with suppress(DamagedStore):
+                return self.earlier.rows([order.earlier], *names)[0]
+        return {}
 
-
-def _judge_block(recipe: Recipe, graphs: Table, groups: Groups, block: Block) -> list:
-    usable = block.rows
-    models = groups.models_of(usable, "members", "typical", "allowance")
-    scores = np.full(len(block.rows), np.nan)
-    for i, signature in enumerate(graphs.take(usable, "signature")["signature"]):
-        scores[i] = as_record(noise.Screen, models[i]).scores(signature[None])[0]
-    kept = scores >= recipe.group.reject_below
-    return [
-        {VERDICTS: {"score": s, "contains_object": k}} for s, k in zip(scores, kept, strict=True)
-    ]
+    def _fit(self, method: Method, order: _Order) -> Row:
+        if not method.learns_from_group:
+            return Cosegmenter.fit(method, self.graphs.rows(order.sample, "signature")).group
+        images = read_images(self.catalogue, order.examples)
+        masks = map(load_example, order.examples.values(), images)
+        examples = list(map(Marked.of, self.graphs.rows(order.examples), masks))
+        return Cosegmenter.fit(method, self.graphs.rows(order.sample), examples).group

@@ -12,16 +12,19 @@ import numpy as np
 from scipy.special import expit
 
 from fgvc_dask.methods.segmentation.regions import LookAlikes, Regions, smoother
+from fgvc_dask.methods.segmentation.second_look import FirstLook
 from fgvc_dask.methods.tokens import Tokens
 
 ROUNDS = 3
 AFFINITY = 0.3  # tokens already agree within an object, so they need less smoothing than colours
 SHARPNESS = 2.0  # log-odds are scaled by this between rounds
-SIGNATURE_PARTS = 3
 PEAK = 5  # this many superpixels set the level of an image's best match to the group
+SPARSENESS = 5  # one token in this many is enough for their covariance
+SHRINKAGE = 0.5  # of that covariance towards a sphere
+ALIKE = 0.12  # tokens nearer than this, by cosine distance, show the same thing
 
 # A term "a to b" is a token's place on the line from mean token a (0) to mean token b (1).
-# docs/cosegmentation.md says how the weights were fitted.
+# The weights give the first look, which docs/cosegmentation.md describes.
 WEIGHTS = {
     "constant": -3.79,
     "objectness": 1.08,
@@ -33,6 +36,7 @@ WEIGHTS = {
     "look-alikes' labels": 0.541,
     "log object area": 0.613,
 }
+_MATCHES = [name for name in WEIGHTS if " to " in name or "look-alikes" in name]
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Pooled:
 @dataclass(frozen=True)
 class TokenModel:
     prototypes: np.ndarray  # (2, d): the mean token of the object, and of the background
+    discriminant: np.ndarray  # (d,) the direction that best tells the two apart
+    objects: np.ndarray  # (g, d): the mean token of each image's object, of unit length
 
 
 def pool(tokens: Tokens, labels: np.ndarray) -> Pooled:
@@ -59,17 +65,10 @@ def pool(tokens: Tokens, labels: np.ndarray) -> Pooled:
     shares = overlap.reshape(-1, count).astype(np.float32)
     shares /= shares.sum(axis=1, keepdims=True)
     return Pooled(
-        _unit(shares @ tokens.patches.reshape(count, -1)),
+        unit_rows(shares @ tokens.patches.reshape(count, -1)),
         shares @ tokens.objectness().ravel(),
         shares @ np.log(tokens.attention.ravel() * count + 1e-3),
     )
-
-
-def token_signature(tokens: Tokens) -> np.ndarray:
-    """Sum up an image for `noise`, by its object's tokens, all its tokens and its class token."""
-    patches = tokens.patches.reshape(tokens.attention.size, -1)
-    parts = np.array([tokens.objectness().ravel() @ patches, patches.sum(axis=0), tokens.summary])
-    return _unit(parts)
 
 
 def fit_tokens(sample: Sequence[tuple[Regions, Pooled]]) -> TokenModel:
@@ -79,15 +78,25 @@ def fit_tokens(sample: Sequence[tuple[Regions, Pooled]]) -> TokenModel:
         prototypes = np.mean([image.prototypes for image in images], axis=0)
         for image in images:
             image.relabel(prototypes)
-    return TokenModel(np.mean([image.prototypes for image in images], axis=0))
+    each = np.array([image.prototypes for image in images])
+    prototypes = each.mean(axis=0)
+    return TokenModel(prototypes, _discriminant(images, prototypes), unit_rows(each[:, 0]))
 
 
-def token_foreground(regions: Regions, pooled: Pooled, model: TokenModel) -> np.ndarray:
-    """Compute the (n,) probability that each superpixel shows the group's object."""
+def look_by_tokens(regions: Regions, pooled: Pooled, model: TokenModel) -> FirstLook:
+    """Label an image, which need not be one of those that the model was fitted on."""
     image = _Image(regions, pooled)
     for _ in range(ROUNDS):
-        log_odds = image.relabel(model.prototypes)
-    return expit(log_odds).astype(np.float32)
+        image.relabel(model.prototypes)
+    tokens = image.tokens
+    to_objects = np.sort(tokens @ model.objects.T)
+    closest = to_objects[:, -max(len(model.objects) // 5, 1) :].mean(axis=1)
+    recurring = to_objects[:, : max(len(model.objects) // 2, 1)].mean(axis=1)
+    distinct = (tokens - model.prototypes[1]) @ model.discriminant
+    matches = np.column_stack([image.matches, distinct, closest, recurring])
+    own = np.column_stack([pooled.objectness, pooled.attention, regions.prior])
+    cues = np.column_stack([own, _among_alike(tokens, np.column_stack([own, matches[:, 0]]))])
+    return FirstLook(image.evidence, matches, cues, image.smooth)
 
 
 class _Image:
@@ -100,9 +109,10 @@ class _Image:
         self.look_alikes = LookAlikes(regions)
         self._label(pooled.objectness)
 
-    def relabel(self, prototypes: np.ndarray) -> np.ndarray:
-        """Weigh all the evidence once, and return the new log-odds."""
-        (group_object, group_background), (own_object, own_background) = prototypes, self.prototypes
+    def relabel(self, prototypes: np.ndarray) -> None:
+        """Weigh all the evidence once."""
+        group_object, group_background = prototypes
+        own_object, own_background = self.prototypes
         match = self._along(group_background, group_object)
         peak = max(np.sort(match)[-PEAK:].mean(), 0.1)
         terms = {
@@ -116,10 +126,9 @@ class _Image:
             "look-alikes' labels": self.look_alikes.log_odds(self.sides),
             "log object area": np.log(self.sides[0] @ self.areas),
         }
-        evidence = sum(weight * terms[name] for name, weight in WEIGHTS.items())
-        log_odds = self.smooth(np.asarray(evidence))
-        self._label(expit(SHARPNESS * log_odds))
-        return log_odds
+        self.evidence = np.asarray(sum(weight * terms[name] for name, weight in WEIGHTS.items()))
+        self.matches = np.column_stack([terms[name] for name in _MATCHES])
+        self._label(expit(SHARPNESS * self.smooth(self.evidence)))
 
     def _label(self, inside: np.ndarray) -> None:
         inside = inside.clip(1e-4, 1 - 1e-4)
@@ -132,5 +141,22 @@ class _Image:
         return (self.tokens @ direction - start @ direction) / (direction @ direction + damping)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def _discriminant(images: Sequence[_Image], prototypes: np.ndarray) -> np.ndarray:
+    """Fisher's direction from the background, at 0, to the object, at 1."""
+    tokens = np.concatenate([image.tokens[::SPARSENESS] for image in images])
+    centred = tokens - tokens.mean(axis=0)
+    covariance = centred.T @ centred / len(centred)
+    ridge = SHRINKAGE * covariance.diagonal().mean() + 1e-6
+    step = prototypes[0] - prototypes[1]
+    direction = np.linalg.solve(covariance + ridge * np.eye(len(step)), step)
+    return (direction / (direction @ step + 1e-3)).astype(np.float32)
+
+
+def _among_alike(tokens: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Average (n, k) values over the superpixels of the image that have similar tokens."""
+    alike = np.exp((tokens @ tokens.T - 1) / ALIKE)
+    return alike @ values.astype(np.float32) / alike.sum(axis=1, keepdims=True)
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)
