@@ -1,10 +1,9 @@
-"""Classification recipes on validation data: CUB's training images, and generated textures.
+"""Classification recipes on validation data: training images, and generated pictures.
 
-python benchmarks/validation.py CUB_200_2011 ingredients   # what each part of `default` adds
-python benchmarks/validation.py CUB_200_2011 hard-cases    # `default` beside `paper`
+python benchmarks/validation.py ingredients CUB_200_2011 CARS/train BLOOD/train
+python benchmarks/validation.py hard-cases CUB_200_2011   # `default` beside `paper`
 """
 
-import copy
 import csv
 import itertools
 import sys
@@ -12,13 +11,20 @@ import tempfile
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 from skimage import data
 
 import fgvc_dask as fd
+from fgvc_dask.methods.fusion import Fusion
 from fgvc_dask.recipes import classification
 from fgvc_dask.storage.datasets import read_dataset
+
+#: Flycatchers, gulls, sparrows, terns, vireos, warblers and wrens, by CUB's numbers.
+FAMILIES = [(37, 44, 2), (59, 67, 2), (113, 134, 3), (141, 148, 2), (151, 158, 2), (158, 183, 4)]
+LOOK_ALIKES = {number for family in [*FAMILIES, (193, 200, 3)] for number in range(*family)}
+ORDER = ["scene", "shape", "colour", "top-shape", "top-colour", "facing"]
 
 
 def birds(cub, classes, counts=(20,)):
@@ -49,56 +55,78 @@ def textures(folder, grey):
     return rows
 
 
-def ingredients():
-    """The default recipe, taken apart a step at a time, and listed from the barest."""
-    recipe, steps = classification.load("default").model_dump(), []
+def coils(folder):
+    """Spirals that coil either way, at any angle: 30 of each to train on, and 100 to score."""
+    rng, rows = np.random.default_rng(0), []
+    for number in range(260):
+        rgb = cv2.resize(rng.integers(40, 200, (6, 6, 3), np.uint8), (200, 160))
+        turns = np.linspace(-rng.uniform(12, 16), 0, 200)
+        line = rng.uniform(40, 62) * np.exp(0.16 * turns + 1j * (turns + rng.uniform(0, 7)))
+        points = np.column_stack([line.real, line.imag]) + rng.normal((100, 80), 7)
+        cv2.polylines(rgb, [np.int32(points)], False, rng.integers(0, 255, 3).tolist(), 5)
+        way, path = ("left", "right")[number % 2], folder / f"coil-{number}.png"
+        cv2.imwrite(path, rgb[:, ::-1] if way == "left" else rgb)
+        rows.append((path, way, "train" if number < 60 else "val"))
+    return rows
 
-    def step(name, channels=None, descriptors=None, drop=()):
-        steps.append((f"+ {name}", copy.deepcopy(recipe)))
-        recipe["channels"] = [
-            c | (channels or {}) for c in recipe["channels"] if c["name"] not in drop
-        ]
-        recipe["descriptors"] = {
-            n: d | (descriptors or {}) for n, d in recipe["descriptors"].items()
-        }
 
-    step("colour by CCA, and the whole scene", drop=("colour-cca", "scene"))
-    step("colour statistics", drop=("colour",))
-    step("256 Gaussians, not 32", {"components": 32})
-    step("ridge regression, balanced Gaussians", {"classifier": "logistic", "balance": 0})
-    step("mirroring and position", {"position": False}, {"mirror": False})
-    step("the object's map and crop", descriptors={"view": "whole"})
-    return [("opponent SIFT of the whole image", recipe), *reversed(steps)]
+def train(folder, rows, recipe):
+    """Into a new store inside the folder."""
+    with (folder / "list.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("path", "label", "split"), *rows])
+    return fd.train(folder / "list.csv", tempfile.mkdtemp(dir=folder), recipe)
+
+
+def leave_one_out(vectors, labels, penalty):
+    """Each image's scores, by a ridge regression on all of the others."""
+    targets = np.eye(labels.max() + 1)[labels]
+    inverse = np.linalg.inv(vectors @ vectors.T + 10 + penalty * np.eye(len(labels)))
+    return targets - inverse @ targets / inverse.diagonal()[:, None]
+
+
+def accuracies(folder, images):
+    """Of the first channel of `default`, of the first two fused, and so on."""
+    result = train(folder, [(image.path, image.label, "train") for image in images], "default")
+    _, labels = np.unique([image.label for image in result.images], return_inverse=True)
+    penalties = {c.name: c.penalty for c in classification.load("default").channels}
+    logits = []
+    for name in ORDER:
+        vectors = result[f"channels/{name}/encoded/vectors"][:].astype(np.float32)
+        logits.append(leave_one_out(vectors, labels, penalties[name]))
+        fusion = Fusion.fit(np.array(logits), labels, equal=False)
+        yield np.mean(fusion.probabilities(np.array(logits)).argmax(axis=1) == labels)
+
+
+def ingredients(folder, cub, *others):
+    training = [image for image in read_dataset(cub) if image.split == "train"]
+    sets = [[image for image in training if int(image.label[:3]) in LOOK_ALIKES]]
+    sets += [list(read_dataset(other)) for other in others]
+    columns = [list(accuracies(folder, images)) for images in sets]
+    for name, *row in zip(ORDER, *columns, strict=True):
+        print(f"| + `{name}` | {' | '.join(f'{accuracy:.1%}' for accuracy in row)} |")
 
 
 def score(folder, rows, recipe):
-    with (folder / "list.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([("path", "label", "split"), *rows])
-    with tempfile.TemporaryDirectory() as store:
-        start = time.perf_counter()
-        accuracy = fd.train(folder / "list.csv", store, recipe).metrics["accuracy"]
-        return f"{accuracy:.1%} | {time.perf_counter() - start:.0f} s"
+    start = time.perf_counter()
+    accuracy = train(folder, rows, recipe).metrics["accuracy"]
+    return f"{accuracy:.1%} | {time.perf_counter() - start:.0f} s"
 
 
-def main(cub, table):
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        if table == "ingredients":
-            rows = birds(cub, np.s_[1::6])
-            for title, recipe in ingredients():
-                print(f"| {title} | {score(folder, rows, recipe)} |", flush=True)
-            return
-        cases = {
-            "colour textures": textures(folder, grey=False),
-            "grey textures": textures(folder, grey=True),
-            "two look-alike classes": birds(cub, np.s_[28:30]),
-            "five images a class": birds(cub, np.s_[2::10], [5]),
-            "classes of 20, 2 and 4 images": birds(cub, np.s_[5::10], [20, 2, 4]),
-        }
-        for title, rows in cases.items():
-            scores = (score(folder, rows, recipe) for recipe in ("paper", "default"))
-            print(f"| {title} | {' | '.join(scores)} |", flush=True)
+def hard_cases(folder, cub):
+    cases = {
+        "colour textures": textures(folder, grey=False),
+        "grey textures": textures(folder, grey=True),
+        "coils that differ only by a mirror": coils(folder),
+        "two look-alike classes": birds(cub, np.s_[28:30]),
+        "five images a class": birds(cub, np.s_[2::10], [5]),
+        "classes of 20, 2 and 4 images": birds(cub, np.s_[5::10], [20, 2, 4]),
+    }
+    for title, rows in cases.items():
+        scores = (score(folder, rows, recipe) for recipe in ("paper", "default"))
+        print(f"| {title} | {' | '.join(scores)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    table, *datasets = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as name:
+        {"ingredients": ingredients, "hard-cases": hard_cases}[table](Path(name), *datasets)
