@@ -41,11 +41,18 @@ def describe_dense(scene: Scene, settings: Sift | Colour) -> Features:
     layout = tuple(settings.model_dump(include=_LAYOUT).items())
     window, levels = scene.once(layout, lambda: _lay_out(scene, settings))
     values = np.concatenate([_describe(level, settings) for level in levels])
-    if settings.mirror:
-        Mirror.for_length(settings.length).turn(values)
+    for mirror in _mirrors(settings):
+        mirror.turn(values)
     xy = np.concatenate([level.xy for level in levels])
     weights = np.concatenate([level.weights for level in levels])
     return Features(values, xy, weights, window)
+
+
+def _mirrors(settings: Sift | Colour) -> list[Mirror]:
+    if not settings.mirror:
+        return []
+    rotates = isinstance(settings, Colour) and settings.rotate
+    return [Mirror.for_length(settings.length), *(Mirror.for_rotations() if rotates else ())]
 
 
 def _lay_out(scene: Scene, settings: Dense) -> tuple[Window, list[_Level]]:

@@ -70,6 +70,7 @@ class Sift(Dense):
 
 class Colour(Dense):
     kind: Literal["colour"]
+    rotate: bool = False
 
     @property
     def length(self) -> int:

@@ -121,3 +121,13 @@ def test_a_patch_and_its_mirror_image_agree(describe):
     mirror.turn(one)
     mirror.turn(other)
     np.testing.assert_allclose(one, other, atol=2)
+
+
+def test_a_patch_of_colour_agrees_with_its_quarter_turns_and_their_mirror_images():
+    turns = [np.rot90(PHOTO[20:36, 30:46], quarters) for quarters in range(4)]
+    patches = [np.ascontiguousarray(patch[:, ::way]) for patch in turns for way in (1, -1)]
+    values = np.vstack([colour.colour_statistics(p, Grid.over(p, 5, 5)) for p in patches])
+    assert len(np.unique(values, axis=0)) == 8
+    for mirror in (Mirror.for_length(colour.LENGTH), *Mirror.for_rotations()):
+        mirror.turn(values)
+    assert len(np.unique(values, axis=0)) == 1

@@ -14,6 +14,9 @@ from fgvc_dask.methods.descriptors.gradients import ORIENTATIONS
 from fgvc_dask.methods.descriptors.grid import CELLS
 from fgvc_dask.methods.kernels import kernel
 
+_CELL_INDEX = np.arange(CELLS**2).reshape(CELLS, CELLS)
+_RIGHTWARDS = 2 * (_CELL_INDEX % CELLS) - (CELLS - 1)
+
 
 @dataclass(frozen=True)
 class Mirror:
@@ -39,10 +42,27 @@ class Mirror:
     @classmethod
     def for_cells(cls, values: int) -> "Mirror":
         """For descriptors of ``values`` numbers a cell, the first of which is brightness."""
-        index = np.arange(CELLS**2 * values).reshape(CELLS, CELLS, values)
-        facing = np.zeros(index.shape, np.int16)
-        facing[..., 0] = 2 * np.arange(CELLS) - (CELLS - 1)
-        return cls(index[:, ::-1].ravel().astype(np.uint32), facing.ravel())
+        return cls._of_cells(_CELL_INDEX[:, ::-1], _RIGHTWARDS, values)
+
+    @classmethod
+    @functools.cache
+    def for_rotations(cls) -> tuple["Mirror", "Mirror"]:
+        """Top for bottom, and about the diagonal, for colour statistics.
+
+        After left for right, they give a patch and its quarter turns one descriptor.
+        """
+        downwards = _RIGHTWARDS.T
+        return (
+            cls._of_cells(_CELL_INDEX[::-1], downwards, colour.STATISTICS),
+            cls._of_cells(_CELL_INDEX.T, _RIGHTWARDS - downwards, colour.STATISTICS),
+        )
+
+    @classmethod
+    def _of_cells(cls, cell_order: np.ndarray, brightening: np.ndarray, values: int) -> "Mirror":
+        order = cell_order[..., None] * values + np.arange(values)
+        facing = np.zeros(order.shape, np.int16)
+        facing[..., 0] = brightening
+        return cls(order.ravel().astype(np.uint32), facing.ravel())
 
     def reflected(self, descriptors: np.ndarray) -> np.ndarray:
         """The descriptors (n, D) of the same patches in a mirror."""
