@@ -1,9 +1,39 @@
 """How this package compiles its inner loops."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
-#: Serial and free of the GIL, so that Dask owns the parallelism; cached, so it compiles once.
-kernel = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-#: The same with strict floating point, for code that holds infinities or breaks ties.
-exact_kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
+
+class _QuickCache(FunctionCache):
+    """Loads machine code without starting Numba's compiler, which takes 0.3 s and imports SciPy.
+
+    Compiled code needs only Numba's allocator. So no kernel may call BLAS or LAPACK.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
+
+
+def kernel(function: Function) -> Function:
+    """Serial and free of the GIL, so Dask owns the parallelism; cached, so it compiles once."""
+    return _compiled(function, fastmath=True)
+
+
+def exact_kernel(function: Function) -> Function:
+    """The same with strict floating point, for code that holds infinities or breaks ties."""
+    return _compiled(function, fastmath=False)
+
+
+def _compiled(function: Function, fastmath: bool) -> Function:
+    dispatcher = numba.njit(function, nogil=True, fastmath=fastmath, error_model="numpy")
+    dispatcher._cache = _QuickCache(function)
+    return dispatcher
