@@ -53,11 +53,11 @@ def _sum_cells(lab: np.ndarray, tops: np.ndarray, lefts: np.ndarray, size: int) 
                 squares[x] += f32(row[x]) * f32(row[x])
         for j in range(len(lefts)):
             for plane in range(3):
-                total, total_square, x = f32(0), f32(0), u64(3 * lefts[j] + plane)
+                total, total_square, at = f32(0), f32(0), u64(3 * lefts[j] + plane)
                 for _ in range(size):
-                    total += values[x]
-                    total_square += squares[x]
-                    x += u64(3)
+                    total += values[at]
+                    total_square += squares[at]
+                    at += u64(3)
                 sums[0, plane, i, j], sums[1, plane, i, j] = total, total_square
     return sums
 
