@@ -110,9 +110,10 @@ def _look_alikes(appearance: np.ndarray) -> list[np.ndarray]:
     """How many cells look like each, how far off centre those lie, and how often at the edge."""
     cells = appearance.reshape(SIDE * SIDE, -1)
     others = _halved(appearance).reshape(-1, cells.shape[1])
-    alike = cells @ (2 * others.T)
-    alike -= np.square(others).sum(axis=1)
-    alike -= np.square(cells).sum(axis=1, keepdims=True)
+    # Minus the squared distance is one product, of rows that also hold their squared norms.
+    left = np.column_stack([cells, np.square(cells).sum(axis=1), np.ones(len(cells), f32)])
+    right = np.vstack([2 * others.T, -np.ones(len(others), f32), -np.square(others).sum(axis=1)])
+    alike = left @ right
     np.exp(np.maximum(alike, -30, out=alike), out=alike)  # smaller values would be slow denormals
 
     at_edge = np.maximum(np.abs(_X), np.abs(_Y)) > 1 - 4 / SIDE

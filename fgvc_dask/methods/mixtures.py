@@ -5,16 +5,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fgvc_dask.methods.kernels import kernel
 
 VARIANCE_FLOOR = 1e-3  #: as a share of the data's variance; without one, flat images collapse it
 _NEGLIGIBLE = 10.0  # a component e¹⁰ times less likely than a row's best gets none of it
-_ROWS = 256  # scored at a time, which keeps them in the processor's cache
+_ROWS = 512  # scored at a time, which keeps them in the processor's cache
 # EM's early steps are as good on a few rows: each pair is a share of them, and a count of steps.
 _SCHEDULE = ((1 / 8, 12), (1 / 3, 5), (1, 2))
 _ENOUGH_ROWS = 16_000  # fewer are given more steps, which they can afford
-f32, u64 = np.float32, np.uint64
+f32, i32, u64 = np.float32, np.int32, np.uint64
 
 
 class Statistics(NamedTuple):
@@ -111,6 +112,23 @@ def _expand(x: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
+def _ordered(bits: np.int32) -> np.int32:
+    """A float's bits as an integer of the same rank, and back. Only integers' maxima vectorise."""
+    return i32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@kernel
+def _exp(x: np.float32) -> np.float32:
+    """For ``x`` from -10 to 0: a short series for a 32nd of it, squared five times."""
+    y = x * f32(1 / 32)
+    power = f32(1 / 6) + y * (f32(1 / 24) + y * f32(1 / 120))
+    power = f32(1) + y * (f32(1) + y * (f32(1 / 2) + y * power))
+    for _ in range(5):
+        power *= power
+    return power
+
+
+@kernel
 def _accumulate(
     expanded: np.ndarray,
     logits: np.ndarray,
@@ -120,19 +138,28 @@ def _accumulate(
     sums: np.ndarray,
 ) -> float:
     """Add each row to the few components that it belongs to. Returns the log-likelihood."""
-    likely, shares = np.empty(len(mass) + 1, np.uint32), np.empty(len(mass), f32)
+    likely, shares = np.empty(len(mass), np.uint32), np.empty(len(mass), f32)
+    words = np.zeros(-(-len(mass) // 8), u64)  # eight flags each, so that few need a look
+    is_likely, bits = words.view(np.uint8), logits.view(np.int32)
     log_likelihood = 0.0
     for i in range(len(weights)):
-        best = f32(-3e38)
         for k in range(len(mass)):
             logits[i, k] += constants[k]
-            best = max(best, logits[i, k])
+        highest = i32(-(2**31))
+        for k in range(len(mass)):
+            highest = max(highest, _ordered(bits[i, k]))
+        best = i32(_ordered(highest)).view(f32)
         n, total, cutoff = u64(0), f32(0), best - f32(_NEGLIGIBLE)
         for k in range(len(mass)):
-            likely[n] = k
-            n += u64(logits[i, k] >= cutoff)
+            is_likely[k] = logits[i, k] >= cutoff
+        for word in range(len(words)):
+            flags = words[word]
+            while flags:
+                likely[n] = 8 * word + (trailing_zeros(flags) >> 3)
+                flags &= flags - u64(1)
+                n += u64(1)
         for m in range(n):
-            shares[m] = np.exp(logits[i, likely[m]] - best)
+            shares[m] = _exp(logits[i, likely[m]] - best)
             total += shares[m]
         log_likelihood += weights[i] * (best + np.log(total))
         scale = weights[i] / total

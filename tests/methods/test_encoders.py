@@ -53,3 +53,16 @@ def test_full_balance_gives_every_gaussian_the_same_norm(rng):
     vector = rng.normal(size=(2, 4, 3)) * np.array([1, 5, 0.1, 2])[:, None]
     balanced = vector.ravel() * balancing(vector.ravel(), 4, 1)
     np.testing.assert_allclose((balanced.reshape(2, 4, 3) ** 2).sum(axis=(0, 2)), 0.25, 1e-4)
+
+
+@pytest.mark.parametrize(("components", "scale"), [(1, 1), (13, 1e-3), (64, 50)])
+def test_sparse_sums_match_the_dense_ones(components, scale, x, rng):
+    x = scale * x  # a small scale makes the log-densities positive
+    mixture, weights = FisherEncoder.fit(x[:600], components, rng), rng.random(len(x))
+    shares = weights[:, None] * mixture.posteriors(x)
+    offsets = (x[:, None] - mixture.means) / scale
+    mass, first, second, _ = mixture.statistics(x, weights)
+    np.testing.assert_allclose(mass, shares.sum(axis=0), atol=0.02, rtol=1e-4)
+    np.testing.assert_allclose(first / scale, np.einsum("nk,nkd->kd", shares, offsets), atol=0.1)
+    expected = np.einsum("nk,nkd->kd", shares, offsets**2)
+    np.testing.assert_allclose(second / scale**2, expected, atol=0.3, rtol=1e-3)
