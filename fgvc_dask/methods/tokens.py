@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 
 @dataclass(frozen=True)
@@ -23,4 +22,9 @@ class Tokens:
         nearest = np.sort(patches @ border.T)[..., -max(len(border) // 4, 1) :]
         contrast, looked_at = -nearest.mean(axis=-1), np.log(self.attention + 1e-9)
         unlike_border = (contrast - threshold_otsu(contrast.ravel())) / (contrast.std() + 1e-6)
-        return expit(3 * (looked_at - threshold_otsu(looked_at.ravel()))) * expit(4 * unlike_border)
+        stands_out = looked_at - threshold_otsu(looked_at.ravel())
+        return _logistic(3 * stands_out) * _logistic(4 * unlike_border)
+
+
+def _logistic(x: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(x / 2)) / 2
