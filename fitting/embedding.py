@@ -9,6 +9,7 @@ import numpy as np
 from tuning_stores import tuning_stores
 
 from fgvc_dask.methods import embedding
+from fgvc_dask.models.classifier import recipe_of
 
 WEIGHTS = 0.1, 0.2, 0.3, 0.4, 0.6, 1.0
 
@@ -18,7 +19,8 @@ def main(work, *arguments):
     for recipe in arguments[4:] or ("default", "deep"):
         for name, store, _ in tuning_stores(work, recipe, *arguments[:4]):
             labels, probabilities = store["labels/label"][:], store["results/probabilities"][:]
-            vectors = [store[f"channels/{c}/encoded/vectors"][:] for c in store["fusion/name"][:]]
+            names = [c.name for c in recipe_of(store.store).channels if c.tells_looks]
+            vectors = [store[f"channels/{channel}/encoded/vectors"][:] for channel in names]
             sketches = embedding.sketch(vectors, len(labels))
             embedder = embedding.Embedder(**store.store.arrays("embedder"))
             scores = [store.metrics["accuracy"]]

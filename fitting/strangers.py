@@ -48,10 +48,12 @@ def seen(classifier, logits, likeness):
 def held_out(store, classifier):
     fold, logits, likeness = store["labels/fold"][:] % FEWEST_FOLDS, [], []
     for channel in classifier.recipe.channels:
-        vectors = store[f"channels/{channel.name}/encoded/vectors"][:]
-        without = store[f"trial/{channel.name}/means/centres"][:]
         logits.append(store[f"trial/{channel.name}/scores/logits"][:])
-        likeness.append(np.choose(fold, [strangers.likeness(vectors, c) for c in without]))
+        likeness.append(np.zeros(len(fold)))
+        if channel.tells_looks:
+            vectors = store[f"channels/{channel.name}/encoded/vectors"][:]
+            without = store[f"trial/{channel.name}/means/centres"][:]
+            likeness[-1] = np.choose(fold, [strangers.likeness(vectors, c) for c in without])
     return seen(classifier, logits, likeness)
 
 
@@ -60,14 +62,18 @@ def new(store, classifier):
     for channel in classifier.channels:
         vectors = store[f"channels/{channel.settings.name}/encoded/vectors"][:]
         logits.append(linear.logits(vectors, channel.parameters))
-        likeness.append(strangers.likeness(vectors, channel.centres))
+        likeness.append(np.zeros(len(vectors)))
+        if channel.settings.tells_looks:
+            likeness[-1] = strangers.likeness(vectors, channel.centres)
     return seen(classifier, logits, likeness)
 
 
 def measure(case, settings):
     classifier = case.classifier
-    is_by_class = np.array([len(channel.centres) > 1 for channel in classifier.channels])
-    weights = strangers.importance(1.0 * (classifier.weights > 0), is_by_class, settings)
+    centres = np.array(
+        [len(c.centres) if c.settings.tells_looks else 0 for c in classifier.channels]
+    )
+    weights = strangers.importance(1.0 * (classifier.weights * centres > 0), centres > 1, settings)
     familiarity = Familiarity.fit(case.known.signs, weights, len(classifier.classes), settings)
     known = case.known.confidence * familiarity.chance(case.known.signs)
     found = {"calibration error": metrics.calibration_error(known, case.right)}

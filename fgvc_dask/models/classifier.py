@@ -29,7 +29,7 @@ Vectors = dict[str, np.ndarray]  #: one image's, by the channel's name
 class FittedChannel:
     vectoriser: Vectoriser
     parameters: np.ndarray  #: (D + 1, classes), with the intercepts last
-    centres: np.ndarray | None  #: the training vectors' means, unless labels shaped those
+    centres: np.ndarray | None  #: the training vectors' means, if those tell looks
 
     @classmethod
     def load(cls, saved: Saved, channel: Channel) -> Self:
@@ -114,7 +114,7 @@ class Classifier:
     def embeddings(self, images: Sequence[Vectors]) -> np.ndarray:
         """A row for each of at most `BATCH` images, from their vectors in all of the channels."""
         assert self.embedder
-        names = [channel.name for channel in self.recipe.channels if not channel.is_supervised]
+        names = [channel.name for channel in self.recipe.channels if channel.tells_looks]
         vectors = [np.array([image[name] for image in images]) for name in names]
         sketches = embedding.sketch(vectors, len(images))
         return self.embedder.embed(self.probabilities(images), sketches)

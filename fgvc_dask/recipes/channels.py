@@ -38,6 +38,11 @@ class Channel(Settings):
         """Whether its vectors depend on the training images' labels."""
         return self.projection in ("cca", "pcca")
 
+    @property
+    def tells_looks(self) -> bool:
+        """Whether similar pictures have similar vectors, whatever their labels and their facing."""
+        return not self.is_supervised and not self.odd
+
     def vector_length(self, descriptor: Descriptor) -> int:
         if not self.is_fitted:
             return descriptor.length

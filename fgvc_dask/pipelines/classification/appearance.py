@@ -80,7 +80,7 @@ class Appearance:
 
 def learn_appearance(run: Run, channels: Sequence[LabelledVectors], labels: Stage) -> Appearance:
     means = {}
-    for vectors in (vectors for vectors in channels if not vectors.channel.is_supervised):
+    for vectors in (vectors for vectors in channels if vectors.channel.tells_looks):
         name, made_from = vectors.channel.name, [_VERSION, vectors.table.key, labels.key]
         final = run.stage(f"channels/{name}/means", made_from)
         means[name] = Means(vectors, final, run.stage(f"trial/{name}/means", made_from))
