@@ -11,7 +11,7 @@ from tuning_stores import tuning_stores
 from fgvc_dask.methods import embedding
 from fgvc_dask.models.classifier import recipe_of
 
-WEIGHTS = 0.1, 0.2, 0.3, 0.4, 0.6, 1.0
+WEIGHTS = 0.25, 0.5, 1.0, 2.0
 
 
 def main(work, *arguments):

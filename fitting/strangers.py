@@ -18,10 +18,11 @@ from fgvc_dask.models.classifier import Classifier
 
 GRID = Settings(
     lead=[1.0],
-    by_class=[0, 1, 2, 4],
-    overall=[0, 1, 2, 4],
-    least_spread=[0.02, 0.05],
-    margin=[2.0, 2.5, 3.0],
+    by_class=[1.0, 2.0, 4.0],
+    overall=[1.0],
+    fullness=[1.0, 1.5, 2.0],
+    least_spread=[0.015, 0.03],
+    margin=[2.0, 2.2, 2.4, 2.6],
     steepness=[2.0, 3.0, 5.0],
 )
 
@@ -70,10 +71,9 @@ def new(store, classifier):
 
 def measure(case, settings):
     classifier = case.classifier
-    centres = np.array(
-        [len(c.centres) if c.settings.tells_looks else 0 for c in classifier.channels]
-    )
-    weights = strangers.importance(1.0 * (classifier.weights * centres > 0), centres > 1, settings)
+    is_asked = (classifier.weights > 0) & [c.settings.tells_looks for c in classifier.channels]
+    counts = [len(c.centres) if c.settings.tells_looks else 0 for c in classifier.channels]
+    weights = strangers.importance(is_asked, np.array(counts), settings)
     familiarity = Familiarity.fit(case.known.signs, weights, len(classifier.classes), settings)
     known = case.known.confidence * familiarity.chance(case.known.signs)
     found = {"calibration error": metrics.calibration_error(known, case.right)}
@@ -88,7 +88,9 @@ def measure(case, settings):
 def cost(found):
     """Strangers that are missed, and known images that are doubted more than they deserve."""
     areas = [1 - value for name, value in found.items() if name.startswith("area")]
-    return sum(areas) + found["over 0.5, unrelated"] + 5 * max(found["calibration error"] - 0.04, 0)
+    return (
+        sum(areas) + found["over 0.5, unrelated"] + 5 * max(found["calibration error"] - 0.035, 0)
+    )
 
 
 def read_cases(work, datasets, recipes):

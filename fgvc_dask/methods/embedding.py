@@ -8,7 +8,7 @@ import numpy as np
 
 SKETCH = 4096  #: values that an image's vectors are folded into, on the way to their main axes
 _MOST_FOR_CLASSES, _FOR_LOOKS = 384, 128
-LOOKS_WEIGHT = 0.4  #: ``fitting/embedding.py`` chooses it
+LOOKS_WEIGHT = 0.5  #: ``fitting/embedding.py`` chooses it
 _LEAST_DOUBT = 0.1
 
 
@@ -24,7 +24,7 @@ def sketch(channels: Sequence[np.ndarray], images: int) -> np.ndarray:
 @dataclass(frozen=True)
 class Embedder:
     mean: np.ndarray  #: (SKETCH,)
-    axes: np.ndarray  #: (SKETCH, 128) the training images' principal axes
+    axes: np.ndarray  #: (SKETCH, 128) the training images' principal axes, whitened
 
     @classmethod
     def fit(cls, sketches: np.ndarray) -> Self:
@@ -33,7 +33,8 @@ class Embedder:
         variances, mixes = np.linalg.eigh(centred @ centred.T)
         leading = np.flatnonzero(variances > 1e-5 * variances[-1])[::-1][:_FOR_LOOKS]
         axes = np.zeros((SKETCH, _FOR_LOOKS), np.float16)
-        axes[:, : len(leading)] = centred.T @ mixes[:, leading] / np.sqrt(variances[leading])
+        directions = centred.T @ mixes[:, leading] / np.sqrt(variances[leading])
+        axes[:, : len(leading)] = directions * np.sqrt(variances[-1] / variances[leading])
         return cls(mean, axes)
 
     def embed(
@@ -44,12 +45,13 @@ class Embedder:
         Two images' product is about the chance that they are of one class, plus their likeness
         in looks. The less sure the classifier is of an image, the more its looks count.
         """
-        classes = probabilities
+        sureness = np.linalg.norm(probabilities, axis=1, keepdims=True)
+        classes = sureness * _unit(np.square(probabilities))  # which favours the likeliest
         if classes.shape[1] > _MOST_FOR_CLASSES:
             classes = _folded(classes, _MOST_FOR_CLASSES)
-        doubt = np.sqrt(np.maximum(1 - np.square(probabilities).sum(axis=1), _LEAST_DOUBT))
+        doubt = np.sqrt(np.maximum(1 - sureness**2, _LEAST_DOUBT))
         looks = _unit((sketches - self.mean) @ self.axes.astype(np.float32))
-        return _unit(np.hstack([classes, looks_weight * doubt[:, None] * looks]))
+        return _unit(np.hstack([classes, looks_weight * doubt * looks]))
 
 
 def length(n_classes: int) -> int:

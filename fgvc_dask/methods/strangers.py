@@ -19,12 +19,15 @@ class Settings(NamedTuple):
     lead: float  #: the importance of the best class's lead
     by_class: float  #: of likeness to the nearest class's mean, for short vectors
     overall: float  #: of likeness to the mean of all, for long ones
+    fullness: float  #: of how evenly a Fisher vector is filled
     least_spread: float  #: as a share of a sign's usual value, or a uniform set would reject all
     margin: float  #: the spreads below the usual at which a picture is as likely a stranger as not
     steepness: float
 
 
-FITTED = Settings(lead=1.0, by_class=1.0, overall=1.0, least_spread=0.05, margin=2.5, steepness=3.0)
+FITTED = Settings(
+    lead=1.0, by_class=1.0, overall=1.0, fullness=2.0, least_spread=0.015, margin=2.2, steepness=3.0
+)
 
 
 def centres(sums: np.ndarray) -> np.ndarray:
@@ -34,8 +37,15 @@ def centres(sums: np.ndarray) -> np.ndarray:
 
 
 def likeness(x: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """(n,): the cosine of each vector (n, D) with the nearest of the `centres`."""
-    return (x.astype(np.float32, copy=False) @ directions.T).max(axis=1)
+    """(n,): how like the training images each unit vector (n, D) is.
+
+    That is its cosine with the nearest of the `centres`. With no centres, as for a Fisher vector,
+    it is how evenly the vector is filled: a stranger's descriptors crowd into a few Gaussians.
+    """
+    x = x.astype(np.float32, copy=False)
+    if len(directions):
+        return (x @ directions.T).max(axis=1)
+    return np.abs(x).sum(axis=1) / np.sqrt(x.shape[1])
 
 
 class Signs(NamedTuple):
@@ -53,12 +63,15 @@ class Signs(NamedTuple):
 
 
 def importance(
-    shares: np.ndarray, is_by_class: np.ndarray, settings: Settings = FITTED
+    is_asked: np.ndarray, n_centres: np.ndarray, settings: Settings = FITTED
 ) -> np.ndarray:
-    """Of each sign. Channels of a kind count by their ``shares``, of which some may be 0."""
-    weights = np.zeros(len(shares))
-    for kind, total in ((is_by_class, settings.by_class), (~is_by_class, settings.overall)):
-        weights[kind] = total * shares[kind] / max(shares[kind].sum(), 1e-12)
+    """Of each sign. The channels that are asked share their kind's importance equally."""
+    weights = np.zeros(len(is_asked))
+    kinds = n_centres > 1, n_centres == 1, n_centres == 0
+    totals = settings.by_class, settings.overall, settings.fullness
+    for is_of_kind, total in zip(kinds, totals, strict=True):
+        sharing = is_asked & is_of_kind
+        weights[sharing] = total / max(sharing.sum(), 1)
     return np.append(settings.lead, weights)
 
 

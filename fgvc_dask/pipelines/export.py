@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fgvc_dask.errors import Error
 from fgvc_dask.models import classifier
 from fgvc_dask.models.cosegmentation import cosegmenter
@@ -30,7 +32,7 @@ def export(store: Location, output: Location, *, overwrite: bool = False) -> str
     opened = Store.open_finished(store)
     if opened.attributes["job"] not in _CONTENTS:
         raise Error(f"{opened.location} has only vectors: name a store that train or coseg made.")
-    paths = (path for part in opened.image_parts() for path in part.path)
+    paths = np.concatenate([part.path for part in opened.image_parts()])
     file = Outputs([store], paths, overwrite=overwrite).file(output, "model")
     latest, (recipe, parts) = load_model(opened, _CONTENTS[opened.attributes["job"]])
     attributes = {name: latest.attributes[name] for name in _SHARED}

@@ -4,7 +4,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
 from fgvc_dask.methods import embedding, metrics
-from fgvc_dask.methods.strangers import Familiarity, Signs
+from fgvc_dask.methods.strangers import Familiarity, Signs, likeness
 
 
 def test_known_images_are_familiar_and_those_far_below_them_are_not(rng):
@@ -21,6 +21,12 @@ def test_too_few_images_reject_nothing():
     assert Familiarity.fit(few, np.ones(2), 2).chance(few._replace(values=-few.values)).min() == 1
 
 
+def test_a_vector_with_no_centres_is_judged_by_how_evenly_it_is_filled():
+    vectors = normalize([[1, -1, 1, -1], [0, 0, 3, 0]])
+    np.testing.assert_allclose(likeness(vectors, np.empty((0, 4))), [1, 0.5])
+    np.testing.assert_allclose(likeness(vectors, np.eye(4)[:3]), [0.5, 1])
+
+
 def test_a_sketch_keeps_inner_products(rng):
     channels = [normalize(rng.normal(0.3, 1, (20, length))) for length in (384, 9000, 30_000)]
     sketches, joined = embedding.sketch(channels, 20), np.hstack(channels)
@@ -29,7 +35,8 @@ def test_a_sketch_keeps_inner_products(rng):
 
 def test_the_embedders_axes_are_principal_axes(rng):
     sketches = (rng.normal(size=(50, 5)) * [5, 4, 3, 2, 1]) @ rng.normal(size=(5, embedding.SKETCH))
-    axes = embedding.Embedder.fit(sketches.astype(np.float32)).axes
+    axes = embedding.Embedder.fit(sketches.astype(np.float32)).axes.astype(float)
+    axes[:, :5] = normalize(axes[:, :5], axis=0)
     np.testing.assert_allclose(
         abs(PCA(5).fit(sketches).components_ @ axes[:, :5]), np.eye(5), atol=0.01
     )

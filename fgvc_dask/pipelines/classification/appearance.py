@@ -21,7 +21,7 @@ from fgvc_dask.pipelines.cluster.tasks import task
 from fgvc_dask.pipelines.runs import Run
 from fgvc_dask.storage.stages import Stage
 
-_VERSION = 1
+_VERSION = 2
 _IMAGES_FOR_AXES = 600
 _IMAGES_FOR_ONE_MEAN = 2000
 
@@ -35,14 +35,18 @@ class Means:
     held_out: Stage
 
     @property
-    def is_by_class(self) -> bool:
-        return self.vectors.length <= strangers.LONGEST_BY_CLASS
+    def count(self) -> int:
+        """A Fisher vector needs none, as its codebook already stands for the training images."""
+        if self.vectors.channel.is_fitted:
+            return 0
+        is_short = self.vectors.length <= strangers.LONGEST_BY_CLASS
+        return len(load_labels(self.vectors.labels).classes) if is_short else 1
 
     def likeness(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """Of these rows' vectors, to means that they have no part in."""
         fold = load_labels(self.vectors.labels).fold[rows]
         found = strangers.likeness(vectors, _arrays(self.final)["centres"])
-        for number, centres in enumerate(_arrays(self.held_out)["centres"]):
+        for number, centres in enumerate(_arrays(self.held_out)["centres"] if self.count else ()):
             held = (fold >= 0) & (fold % FEWEST_FOLDS == number)
             found[held] = strangers.likeness(vectors[held], centres)
         return found
@@ -50,10 +54,9 @@ class Means:
     def fit(self) -> None:
         labels = load_labels(self.vectors.labels)
         rows = np.flatnonzero(labels.in_trial)
-        if self.is_by_class:
-            which, count = labels.label, len(labels.classes)
-        else:
-            rows, which, count = rows[:_IMAGES_FOR_ONE_MEAN], np.zeros_like(labels.label), 1
+        count, which = self.count, labels.label
+        if count <= 1:
+            rows, which = rows[: count * _IMAGES_FOR_ONE_MEAN], np.zeros_like(which)
         sums = np.zeros((FEWEST_FOLDS, count, self.vectors.length), np.float32)
         vectors = (row for piece in self.vectors.table.pieces(rows, "vectors") for row in piece)
         for row, vector in zip(rows, vectors, strict=True):

@@ -48,9 +48,10 @@ class Witnesses:
 
     def importance(self, fusion: Fusion) -> np.ndarray:
         """Of each sign of a stranger. Only the channels that `predict` works out have any."""
-        means = [self.appearance.means.get(name) for name in self.names]
-        shares = (fusion.weights > 0) * np.array([one is not None for one in means], float)
-        return strangers.importance(shares, np.array([bool(m and m.is_by_class) for m in means]))
+        means = self.appearance.means
+        is_asked = (fusion.weights > 0) & [name in means for name in self.names]
+        counts = [means[name].count if name in means else 0 for name in self.names]
+        return strangers.importance(is_asked, np.array(counts))
 
 
 @dataclass(frozen=True)
