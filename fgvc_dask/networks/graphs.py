@@ -15,6 +15,7 @@ from fgvc_dask.networks.weights import LayerWeights, Linear
 _RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
 _VERSIONS = {"": 18, _RUNTIME: 1}
 _TINY = np.float32(1e-12)
+_LEAST_SCALE = np.array([0.2], np.float32)  # so that it covers GELU's lowest value, -0.17
 Value = str | np.ndarray  #: an earlier node's output, or a constant
 
 
@@ -66,7 +67,7 @@ class LayerGraph(ABC):
         The norm scales each channel by the root of its weights' size, and the weights undo that.
         It changes nothing in float32. In 8 bits, it shares a channel's range between the two.
         """
-        squares = sum(np.square(linear.weight).sum(axis=0) for linear in linears)
+        squares = np.sum([np.square(linear.weight).sum(axis=0) for linear in linears], axis=0)
         scale = (squares + _TINY) ** 0.25
         normed = self._node("LayerNormalization", x, scale, epsilon=self._architecture.epsilon)
         inputs = [normed] * len(linears)
@@ -123,12 +124,13 @@ class Int8Graph(LayerGraph):
         """A few tokens' hidden values dwarf the rest, so each token has a scale of its own."""
         sizes = self._node("Abs", hidden) if self._architecture.gated else hidden
         largest = self._node("ReduceMax", sizes, _integers(-1))
-        scale = self._node("Max", largest, np.float32([0.2]))  # GELU falls to -0.17 at the least
+        scale = self._node("Max", largest, _LEAST_SCALE)
         scaled = self._node("Mul", hidden, self._node("Reciprocal", scale))
         product = self._node("Mul", self._product(scaled, linear.weight), scale)
         return self._node("Add", product, linear.bias)
 
-    def _product(self, x: str, weight: np.ndarray, bias: Value = "") -> str:
+    def _product(self, x: str, weight: np.ndarray, bias: _LEAST_SCALE = np.array([0.2], np.float32)  # so that it covers GELU's lowest value, -0.17
+Value = "") -> str:
         integers, steps = quantised(weight)
         return self._node("DynamicQuantizeMatMul", x, integers.T, steps, "", bias, domain=_RUNTIME)
 
