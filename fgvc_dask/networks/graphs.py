@@ -129,8 +129,7 @@ class Int8Graph(LayerGraph):
         product = self._node("Mul", self._product(scaled, linear.weight), scale)
         return self._node("Add", product, linear.bias)
 
-    def _product(self, x: str, weight: np.ndarray, bias: _LEAST_SCALE = np.array([0.2], np.float32)  # so that it covers GELU's lowest value, -0.17
-Value = "") -> str:
+    def _product(self, x: str, weight: np.ndarray, bias: Value = "") -> str:
         integers, steps = quantised(weight)
         return self._node("DynamicQuantizeMatMul", x, integers.T, steps, "", bias, domain=_RUNTIME)
 
