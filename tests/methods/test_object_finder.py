@@ -6,6 +6,7 @@ from skimage import data
 
 from fgvc_dask.methods import cues, object_finder, views
 from fgvc_dask.methods.object_finder import Layer, ObjectFinder
+from fgvc_dask.models.describer import finder_from
 
 FINDER = ObjectFinder.shipped()
 
@@ -65,3 +66,13 @@ def test_a_pyramid_is_close_to_scaling_each_level_apart():
     photo, areas = data.chelsea(), [200_000, 20_000, 9_000, 300]
     for level, area in zip(views.pyramid(photo, areas[::-1]), areas, strict=True):
         assert np.abs(level - views.to_area(photo, area).astype(int)).mean() < 4
+
+
+def test_the_first_releases_model_paints_the_superpixels_that_its_weights_favour():
+    inside = ellipse((120, 90), (0.6, 0.4), (0.25, 0.25))
+    rgb = np.where(inside[..., None], np.uint8([200, 30, 30]), np.uint8([40, 140, 40]))
+    hidden = np.zeros((42, 1))
+    hidden[1] = 1  # how red it is
+    finder = finder_from({"hidden": hidden, "output": np.array([1.0, -10.0])})
+    found, truth = finder.map(rgb) > 127, ellipse((64, 64), (0.6, 0.4), (0.25, 0.25))
+    assert (found & truth).sum() / (found | truth).sum() > 0.85
