@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from held_out_finders import held_out_finders
 from perceptrons import FOLDS, Case, fit_by_folds
 from PIL import Image
 from scipy.special import expit
@@ -22,7 +23,6 @@ from scipy.stats import spearmanr
 from fgvc_dask.methods import views
 from fgvc_dask.methods.encoders import FisherEncoder
 from fgvc_dask.methods.segmentation import lessons, signatures
-from fgvc_dask.methods.segmentation.cuts import resize_mask
 from fgvc_dask.methods.segmentation.diffusion import gaussian_kernel
 from fgvc_dask.methods.segmentation.noise import Screen
 from fgvc_dask.methods.segmentation.perceptron import Perceptron
@@ -41,6 +41,10 @@ SETS = ("PASCAL", "iCoseg", "butterflies")
 SET_WEIGHTS = dict(zip(SETS, (4, 2, 1.5), strict=True))  # of a group
 MOST_IMAGES = {"default": (60, 20, 20), "deep": (60, 12, 8)}  # of a group, in each set
 SUBJECTS = "bear|panda|dog|stonehenge|taj|airshow|aero|kite|gymnast|skating|players|kendo|person"
+SECOND_LOOK = {  # colours say less than tokens, and a long fit on them learns its groups by heart
+    "default": {"steps": 300, "jitter": 0.2, "overlap": 3},
+    "deep": {"steps": 600, "jitter": 0.1, "overlap": 5},
+}
 EXAMPLES = 3
 GOOD_IMAGES_LOST = 0.015  # the most that the noise screen may reject, in any set
 
@@ -58,9 +62,14 @@ class Photograph:
 @dataclass
 class Group:
     source: str
-    name: str
+    images: Path
+    masks: Path
     fold: int
     photographs: list[Photograph]
+
+    @property
+    def name(self):
+        return self.images.name
 
     @property
     def weight(self):
@@ -82,7 +91,7 @@ def read_groups(roots, most_images):
             paths = sorted(folder.iterdir())[:most]
             photographs = [read_photograph(path, masks / folder.name) for path in paths]
             fold = (len(groups) + len(groups) // FOLDS) % FOLDS
-            groups.append(Group(source, folder.name, fold, photographs))
+            groups.append(Group(source, folder, masks / folder.name, fold, photographs))
     return groups
 
 
@@ -179,8 +188,8 @@ def second_look_cases(method, groups):
     return cases
 
 
-def fit_second_look(groups, cases):
-    fitted = fit_by_folds(cases, units=16, rate=0.02, jitter=0.2, overlap=3, start=1)
+def fit_second_look(name, groups, cases):
+    fitted = fit_by_folds(cases, units=16, rate=0.02, start=1, **SECOND_LOOK[name])
     before, after = [], []
     for (group, p), case in zip(each(groups), cases, strict=True):
         p.log_odds = case.smooth(fitted.held_out[case.fold](case.inputs))
@@ -256,8 +265,8 @@ def quality_cases(method, groups):
         overlap = agreement(mask, p.truth)[1]
         overlaps.append((group, overlap))
         boundaries.append((group, boundary_iou(mask, p.truth)))
-        if (small := resize_mask(mask, soft.shape)).any():
-            signs = quality_signs(views.resize(p.rgb, *soft.shape[::-1]), soft, small)
+        signs = quality_signs(p.rgb, p.regions, p.graph["objectness"], soft, mask)
+        if signs is not None:
             cases.append((group, signs, overlap))
     show("J of masks", overlaps)
     show("boundary IoU of masks", boundaries)
@@ -278,22 +287,33 @@ def fit_quality(found):
     return fitted.final
 
 
-def method_for(name, groups):
-    recipe = cosegmentation.load(name)
-    if name == "default":
-        return ByColour(recipe, Weights(fit_shapes(groups)))
-    return ByTokens(recipe.model_copy(update={"network": recipe.network.pinned()}), Weights({}))
+def described_by_colour(groups):
+    recipe, shapes = cosegmentation.load("default"), fit_shapes(groups)
+    for group, finder in zip(groups, held_out_finders(groups), strict=True):
+        describe_all(ByColour(recipe, Weights(shapes | named("finder", finder))), [group])
+    return ByColour(recipe, Weights(shapes))
+
+
+def described_by_tokens(groups):
+    recipe = cosegmentation.load("deep").with_network(lambda network: network.pinned())
+    method = ByTokens(recipe, Weights({}))
+    describe_all(method, groups)
+    return method
+
+
+RECIPES = {"default": (described_by_colour, "colour.npz"), "deep": (described_by_tokens, "tokens.npz")}
 
 
 def main(name, *roots):
     groups = read_groups(roots, MOST_IMAGES[name])
-    method = method_for(name, groups)
-    describe_all(method, groups)
+    described, file = RECIPES[name]
+    method = described(groups)
     arrays = method.weights.arrays | named("noise", fit_noise(groups))
-    arrays |= named("second_look", fit_second_look(groups, second_look_cases(method, groups)))
+    cases = second_look_cases(method, groups)
+    arrays |= named("second_look", fit_second_look(name, groups, cases))
     arrays |= named("lesson", fit_lesson(lesson_cases(method, groups)))
     arrays |= named("quality", fit_quality(quality_cases(method, groups)))
-    np.savez(FITTED / f"{method.weights_name}.npz", **arrays)
+    np.savez(FITTED / file, **arrays)
 
 
 if __name__ == "__main__":

@@ -55,11 +55,11 @@ def test_saliency_prefers_what_differs_from_the_border_to_what_touches_it(rng):
 def test_the_group_speaks_for_what_recurs_and_against_what_is_background_elsewhere(rng):
     balls = [disc(50 + 5 * i, 48, 18) for i in range(6)]
     scenes = [painted(rng, (BLUE, GREEN)[i % 2], (ball, RED)) for i, ball in enumerate(balls)]
-    model = group.fit_group([describe(rgb, count=200) for rgb in scenes])
+    model = group.fit_group([(r, r.prior) for r in (describe(rgb, count=200) for rgb in scenes)])
     ball, decoy = disc(42, 48, 16), disc(86, 48, 16)
     regions = describe(painted(rng, GREEN, (ball, RED), (decoy, BLUE)), count=200)
     assert regions.prior[regions.labels][decoy].mean() > 0.5
-    first = group.look_by_colour(regions, model)
+    first = group.look_by_colour(regions, regions.prior, model)
     by_colour, log_odds = first.matches[regions.labels, 0], first.log_odds[regions.labels]
     assert by_colour[ball].mean() > 1 > -1 > by_colour[decoy].mean()
     assert log_odds[ball].mean() > max(log_odds[decoy].mean(), 0)

@@ -1,7 +1,8 @@
 """The default recipe's model of a group: what its images' objects and backgrounds look like.
 
-Each image starts from its saliency. In each round it is summarised by histograms of its current
-foreground and background, and relabelled by the evidence of the other images' summaries.
+Each image starts from its saliency and its objectness, the object finder's probability for each
+superpixel. In each round it is summarised by histograms of its current foreground and background,
+and relabelled by the evidence of the other images' summaries.
 """
 
 import zlib
@@ -16,7 +17,9 @@ from fgvc_dask.methods.segmentation.diffusion import gaussian_kernel
 from fgvc_dask.methods.segmentation.regions import LookAlikes, Regions, smoother
 from fgvc_dask.methods.segmentation.second_look import FirstLook
 
-ROUNDS = 8
+ROUNDS = 6
+FITTING_ROUNDS = 4  # a group's summaries settle sooner than one image's labels
+FINDER_SHARE = 0.35  # of an image's first guess; the rest is its saliency
 WORDS = 256
 WORD_CANDIDATES = 3000  # the superpixels from which the words are drawn
 LAYOUT_CELLS = 12  # along each side of the coarse map of where an image's object lies
@@ -49,7 +52,7 @@ ALONE_WEIGHTS = (0.112, 0.042)  # per view, of the own foreground over the own b
 DOUBT = 0.93  # g other images earn a trust of g / (g + DOUBT); the rest goes to the image alone
 WEIGHTS = {
     "constant": 1.6,
-    "saliency": 0.147,
+    "first guess": 0.147,
     "current label": 1.18,
     "look-alikes' labels": 0.494,
     "log object area": -0.447,
@@ -68,10 +71,10 @@ class GroupModel:
     fingerprints: np.ndarray  # (g,) so that no image is taken as evidence for itself
 
 
-def fit_group(sample: Sequence[Regions], *, rounds: int = ROUNDS) -> GroupModel:
+def fit_group(sample: Sequence[tuple[Regions, np.ndarray]]) -> GroupModel:
     """Label a few dozen images of a group together, and keep their summaries."""
-    words = _choose_words(np.concatenate([regions.features for regions in sample]))
-    images = [_Image(regions, words) for regions in sample]
+    words = _choose_words(np.concatenate([regions.features for regions, _ in sample]))
+    images = [_Image(regions, objectness, words) for regions, objectness in sample]
     fingerprints = np.array([image.fingerprint for image in images])
 
     def summarise() -> GroupModel:
@@ -79,49 +82,39 @@ def fit_group(sample: Sequence[Regions], *, rounds: int = ROUNDS) -> GroupModel:
         layouts = np.array([image.layout for image in images])
         return GroupModel(words, histograms, layouts, fingerprints)
 
-    for _ in range(rounds):
+    for _ in range(FITTING_ROUNDS):
         model = summarise()
         for image in images:
             image.relabel(model)
     return summarise()
 
 
-def look_by_colour(regions: Regions, model: GroupModel) -> FirstLook:
+def look_by_colour(regions: Regions, objectness: np.ndarray, model: GroupModel) -> FirstLook:
     """Label an image, which need not be one of those that the model was fitted on."""
-    image = _Image(regions, model.words)
+    image = _Image(regions, objectness, model.words)
     for _ in range(ROUNDS):
         image.relabel(model)
-    cues = np.column_stack([regions.cues, np.abs(regions.centres - 0.5), regions.centres[:, 1]])
+    cues = np.column_stack([_log_odds(objectness), objectness, regions.cues, regions.centres[:, 1]])
     return FirstLook(image.evidence, image.matches, cues, image.smooth)
-
-
-def foreground(regions: Regions, model: GroupModel, *, rounds: int = ROUNDS) -> np.ndarray:
-    """Compute the (n,) probability that each superpixel shows the group's object.
-
-    The image need not be one of those that the model was fitted on.
-    """
-    image = _Image(regions, model.words)
-    for _ in range(rounds):
-        image.relabel(model)
-    return expit(image.log_odds).astype(np.float32)
 
 
 class _Image:
     """One image's labels as they change, with the kernels that stay the same in every round."""
 
-    def __init__(self, regions: Regions, words: np.ndarray) -> None:
+    def __init__(self, regions: Regions, objectness: np.ndarray, words: np.ndarray) -> None:
         features = regions.features
         self.regions = regions
         self.fingerprint = zlib.crc32(features.tobytes())
         self.smooth = smoother(regions)
-        self.saliency = saliency.log_odds(regions.cues)
+        salient = saliency.log_odds(regions.cues)
+        self.guess = FINDER_SHARE * _log_odds(objectness) + (1 - FINDER_SHARE) * salient
         votes = np.array([gaussian_kernel(features * s, words * s) for s in VIEW_SCALES])
         self.votes = votes / (votes.sum(axis=2, keepdims=True) + 1e-3)  # (views, n, WORDS)
         self.look_alikes = LookAlikes(regions)
         column, row = (regions.centres * LAYOUT_CELLS).astype(int).T
         self.cells = row * LAYOUT_CELLS + column
         self.to_layout = _to_layout(regions)
-        self._label(self.saliency)
+        self._label(self.guess)
 
     def relabel(self, model: GroupModel) -> None:
         """Weigh all the evidence once."""
@@ -136,7 +129,7 @@ class _Image:
         evidence = (1 - trust) * np.dot(ALONE_WEIGHTS, alone) + trust * _SHARED_WEIGHTS @ shared
         terms = {
             "constant": 1.0,
-            "saliency": self.saliency,
+            "first guess": self.guess,
             "current label": self.sides[0],
             "look-alikes' labels": self.look_alikes.log_odds(self.sides),
             "log object area": np.log(self.sides[0] @ self.regions.areas),
@@ -190,6 +183,10 @@ class _Image:
         offsets = self.regions.centres - self.shares[0] @ self.regions.centres
         spread = offsets.T * self.shares[0] @ offsets + 0.002 * np.eye(2)
         return np.log1p((offsets @ np.linalg.inv(spread) * offsets).sum(axis=1))
+
+
+def _log_odds(objectness: np.ndarray) -> np.ndarray:
+    return logit(objectness.clip(1e-3, 1 - 1e-3))
 
 
 def _to_layout(regions: Regions) -> np.ndarray:

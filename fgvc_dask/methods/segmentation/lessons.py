@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from fgvc_dask.methods.segmentation.diffusion import gaussian_kernel
 from fgvc_dask.methods.segmentation.regions import Regions, smoother
-from fgvc_dask.methods.segmentation.second_look import peak, standardised
+from fgvc_dask.methods.segmentation.second_look import overlaps, peak, standardised
 
 LANDMARKS = 384  # the examples' superpixels that are kept, half of them on the object
 MOST_EXAMPLES = 48
@@ -58,7 +58,7 @@ class Lesson:
         guessed = np.empty_like(wanted)
         for half in (first_half, ~first_half):
             guessed[half] = design[half] @ regress(~half, wanted) > 0.4
-        agreement = [*_overlaps(found, wanted, areas), _overlaps(guessed, wanted, areas)[0]]
+        agreement = [*overlaps(found, wanted, areas), overlaps(guessed, wanted, areas)[0]]
         coefficients = regress(slice(None), np.column_stack([wanted, wanted - found]))
         return cls(landmarks, wanted[chosen] > 0.5, coefficients, np.array(agreement))
 
@@ -96,13 +96,6 @@ def _halves(lengths: Sequence[int]) -> np.ndarray:
     if len(lengths) == 1:
         return np.arange(lengths[0]) // BAND % 2 == 0
     return np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)
-
-
-def _overlaps(found: np.ndarray, wanted: np.ndarray, areas: np.ndarray) -> np.ndarray:
-    """The intersection over the union, over what is found, and over what is wanted."""
-    both = areas @ (found * wanted)
-    wholes = np.array([areas @ (found + wanted) - both, areas @ found, areas @ wanted])
-    return both / (wholes + 1e-6)
 
 
 def _choose_landmarks(wanted: np.ndarray) -> np.ndarray:

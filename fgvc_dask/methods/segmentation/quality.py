@@ -3,15 +3,36 @@
 import cv2
 import numpy as np
 
-from fgvc_dask.methods.segmentation.cuts import outline
-from fgvc_dask.methods.segmentation.regions import gradients, magnitude
-from fgvc_dask.methods.segmentation.superpixels import lab_planes
+from fgvc_dask.methods.segmentation.cuts import outline, resize_mask
+from fgvc_dask.methods.segmentation.regions import Regions, gradients, magnitude
+from fgvc_dask.methods.segmentation.second_look import overlaps
+from fgvc_dask.methods.segmentation.superpixels import lab_planes, region_means
+from fgvc_dask.methods.views import resize
 
 
-def quality_signs(rgb: np.ndarray, soft: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """(k,) from a uint8 image, its map of probabilities and a mask with an object, all (h, w)."""
+def quality_signs(
+    rgb: np.ndarray, regions: Regions, objectness: np.ndarray, soft: np.ndarray, mask: np.ndarray
+) -> np.ndarray | None:
+    """(k,) signs, or none for a mask with next to no object.
+
+    Args:
+        rgb: uint8 (H, W, 3).
+        objectness: (n,) a network's probability for each superpixel, from this image alone.
+        soft: (h, w) the probabilities that the mask was cut from.
+        mask: bool (H, W).
+    """
+    mask = resize_mask(mask, soft.shape)
+    if not mask.any():
+        return None
     rim = outline(mask, 1)
-    signs = [*_sureness(soft, mask, rim), *_form(mask, rim), *_contrast(rgb, mask, rim)]
+    covered = region_means(regions.labels, mask[None])[:, 0]
+    signs = [
+        *_sureness(soft, mask, rim),
+        *_form(mask, rim),
+        *_contrast(resize(rgb, *soft.shape[::-1]), mask, rim),
+        *overlaps(covered, objectness, regions.areas),
+        *overlaps(covered, regions.prior, regions.areas),
+    ]
     return np.array(signs, np.float32)
 
 

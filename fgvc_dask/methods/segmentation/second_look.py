@@ -51,3 +51,10 @@ def standardised(values: np.ndarray, areas: np.ndarray) -> np.ndarray:
 
 def peak(values: np.ndarray) -> np.ndarray:
     return np.sort(values, axis=0)[-PEAK:].mean(axis=0)
+
+
+def overlaps(found: np.ndarray, wanted: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """The intersection over the union, over what is found, and over what is wanted."""
+    both = areas @ (found * wanted)
+    wholes = np.array([areas @ (found + wanted) - both, areas @ found, areas @ wanted])
+    return both / (wholes + 1e-6)

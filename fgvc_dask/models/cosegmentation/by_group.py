@@ -24,12 +24,12 @@ from fgvc_dask.models.cosegmentation.method import (
     as_record,
     as_regions,
 )
+from fgvc_dask.models.cosegmentation.weights import token_weights
 from fgvc_dask.models.saved import Arrays
 
 #: Of `FEATURES` and of tokens, so that unlike things lie about 1 apart.
 _FEATURE_SCALES = np.float32([0.025, 0.06, 0.06, 0.3, 0.3, 0.3, 0.5, 0.2, 0.2, 0.7])
 _TOKEN_SCALE = np.float32(1.0)
-_FITTING_ROUNDS = 4  # a group's summaries settle sooner than one image's labels
 
 
 class ByGroup(Method):
@@ -97,11 +97,12 @@ class ByColour(ByGroup):
         }
 
     def fit_unaided(self, sample: Sequence[Arrays]) -> Arrays:
-        regions = [as_regions(graph) for graph in sample]
-        return vars(by_colour.fit_group(regions, rounds=_FITTING_ROUNDS))
+        images = [(as_regions(graph), graph["objectness"]) for graph in sample]
+        return vars(by_colour.fit_group(images))
 
     def first_look(self, regions: Regions, graph: Arrays, group: Arrays) -> FirstLook:
-        return by_colour.look_by_colour(regions, as_record(by_colour.GroupModel, group))
+        model = as_record(by_colour.GroupModel, group)
+        return by_colour.look_by_colour(regions, graph["objectness"], model)
 
     def looks(self, graph: Arrays) -> np.ndarray:
         return graph["features"] * _FEATURE_SCALES
@@ -110,7 +111,7 @@ class ByColour(ByGroup):
 class ByTokens(ByGroup):
     """``method = "tokens"``: a pretrained network's patch tokens."""
 
-    weights_name = "tokens"
+    shipped_weights = staticmethod(token_weights)
 
     @property
     def enough_pixels(self) -> int:
@@ -123,7 +124,6 @@ class ByTokens(ByGroup):
         width = self.recipe.network.width
         return super().graph_fields() | {
             "tokens": self._per_superpixel(np.float16, value=width),
-            "objectness": self._per_superpixel(),
             "attention": self._per_superpixel(),
             "signature": Field(np.float16, {"part": signatures.TOKEN_PARTS, "entry": width}),
         }

@@ -15,8 +15,8 @@ from fgvc_dask.methods.segmentation.noise import Screen
 from fgvc_dask.methods.segmentation.quality import quality_signs
 from fgvc_dask.models.cosegmentation.by_group import ByColour, ByTokens
 from fgvc_dask.models.cosegmentation.by_pairs import Background, Local, Rectangle, Spinal
-from fgvc_dask.models.cosegmentation.method import Field, Marked, Method, as_record, conformed
-from fgvc_dask.models.cosegmentation.weights import Weights, shipped_weights
+from fgvc_dask.models.cosegmentation.method import Field, Marked, Method, as_record, as_regions, conformed
+from fgvc_dask.models.cosegmentation.weights import Weights
 from fgvc_dask.models.saved import Arrays
 from fgvc_dask.recipes.cosegmentation import Recipe
 
@@ -90,20 +90,19 @@ class Cosegmenter:
     ) -> Outline:
         """Find the object in an image of this full ``shape``; ``rgb`` may be a smaller copy."""
         soft, mask = self.method.cut(rgb, graph, self.group, selections)
-        return Outline(resize_mask(mask, shape), soft, self._quality(rgb, soft, mask))
+        signs = quality_signs(rgb, as_regions(graph), graph["objectness"], soft, mask)
+        return Outline(resize_mask(mask, shape), soft, self._quality(signs))
 
-    def _quality(self, rgb: np.ndarray, soft: np.ndarray, mask: np.ndarray) -> float:
-        small_mask = resize_mask(mask, soft.shape)
-        if not small_mask.any():
+    def _quality(self, signs: np.ndarray | None) -> float:
+        if signs is None:
             return 0.0
-        signs = quality_signs(views.resize(rgb, *soft.shape[::-1]), soft, small_mask)
         return float(expit(self.method.weights.perceptron("quality")(signs[None])[0]))
 
 
 def method_of(recipe: Recipe, weights: Weights | None = None) -> Method:
     """The recipe's method, with a stored model's weights or else with this release's."""
     kind = METHODS[recipe.method]
-    return kind(recipe, weights or shipped_weights(kind.weights_name))
+    return kind(recipe, weights or kind.shipped_weights())
 
 
 def group_fields(method: Method) -> dict[str, Field]:

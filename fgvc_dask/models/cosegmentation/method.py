@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
+from scipy.special import expit
 
+from fgvc_dask.methods.cues import cues
 from fgvc_dask.methods.segmentation import saliency, signatures
+from fgvc_dask.methods.segmentation.cuts import resize_map
 from fgvc_dask.methods.segmentation.regions import FEATURES, Regions, describe
 from fgvc_dask.methods.segmentation.superpixels import most_superpixels, region_means
 from fgvc_dask.methods.views import resize, shrink
-from fgvc_dask.models.cosegmentation.weights import Weights
+from fgvc_dask.models.cosegmentation.weights import Weights, colour_weights
 from fgvc_dask.models.saved import Arrays
 from fgvc_dask.recipes.cosegmentation import Recipe
 
@@ -48,7 +51,7 @@ class Cutting(NamedTuple):
 class Method(ABC):
     """Graphs and groups are arrays by name, with the forms that the method declares."""
 
-    weights_name: ClassVar[str] = "colour"
+    shipped_weights = staticmethod(colour_weights)
     learns_from_group: ClassVar[bool] = False  #: whether `fit` reads graphs, and `cut` its result
 
     def __init__(self, recipe: Recipe, weights: Weights) -> None:
@@ -77,6 +80,7 @@ class Method(ABC):
             "features": self._per_superpixel(feature=len(FEATURES)),
             "cues": self._per_superpixel(cue=len(saliency.CUE_WEIGHTS)),
             "prior": self._per_superpixel(),
+            "objectness": self._per_superpixel(),
             "signature": Field(np.float16, parts),
         }
 
@@ -102,8 +106,11 @@ class Method(ABC):
     def _describe(self, rgb: np.ndarray, regions: Regions) -> Arrays:
         """The graph's arrays that `Regions` lacks."""
         small = shrink(rgb, self.recipe.superpixels.size)
-        prior = regions.prior[regions.labels]
-        return {"signature": signatures.plain_signature(small, prior, self.weights.shapes)}
+        found = resize_map(self.weights.finder.log_odds(cues(small)), regions.labels.shape)
+        objectness = expit(region_means(regions.labels, found[None])[:, 0])
+        prior = (objectness + regions.prior)[regions.labels] / 2
+        signature = signatures.plain_signature(small, prior, self.weights.shapes)
+        return {"objectness": objectness, "signature": signature}
 
     def _per_superpixel(self, dtype: type = np.float32, **dims: int) -> Field:
         return Field(dtype, dims, "superpixel", most_superpixels(self.recipe.superpixels.count))

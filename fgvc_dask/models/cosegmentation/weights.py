@@ -7,6 +7,7 @@ from importlib import resources
 import numpy as np
 
 from fgvc_dask.methods.encoders import FisherEncoder
+from fgvc_dask.methods.object_finder import ObjectFinder
 from fgvc_dask.methods.segmentation.perceptron import Perceptron
 from fgvc_dask.methods.segmentation.signatures import ShapeCodebook
 from fgvc_dask.models.saved import Arrays
@@ -27,9 +28,22 @@ class Weights:
         mixture = (self.arrays[f"shapes_{field}"] for field in ("weights", "means", "variances"))
         return ShapeCodebook(self.arrays["shapes_axes"], FisherEncoder(*mixture))
 
+    @functools.cached_property
+    def finder(self) -> ObjectFinder:
+        return ObjectFinder(self.arrays["finder_parameters"])
+
 
 @functools.cache
-def shipped_weights(name: str) -> Weights:
-    path = resources.files(__package__) / "fitted" / f"{name}.npz"
-    with path.open("rb") as file:
-        return Weights(dict(np.load(file)))
+def colour_weights() -> Weights:
+    """For the methods with no network. Their object finder is the classifiers'."""
+    return Weights(_read("colour.npz") | {"finder_parameters": ObjectFinder.shipped().parameters})
+
+
+@functools.cache
+def token_weights() -> Weights:
+    return Weights(_read("tokens.npz"))
+
+
+def _read(name: str) -> Arrays:
+    with (resources.files(__package__) / "fitted" / name).open("rb") as file:
+        return dict(np.load(file))
