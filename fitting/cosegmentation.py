@@ -301,7 +301,10 @@ def described_by_tokens(groups):
     return method
 
 
-RECIPES = {"default": (described_by_colour, "colour.npz"), "deep": (described_by_tokens, "tokens.npz")}
+RECIPES = {
+    "default": (described_by_colour, "colour.npz"),
+    "deep": (described_by_tokens, "tokens.npz"),
+}
 
 
 def main(name, *roots):

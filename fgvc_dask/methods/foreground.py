@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from fgvc_dask.methods.object_finder import MAP_SIZE
-from fgvc_dask.methods.segmentation.regions import Regions, describe, smoother
+from fgvc_dask.methods.segmentation.regions import Regions, find_regions, smoother
 
 _SHARPNESS = 1.5  # smoothing pulls log-odds towards 0; this undoes it
 
@@ -24,7 +24,7 @@ class SuperpixelFinder:
 
     def map(self, rgb: np.ndarray) -> np.ndarray:
         """uint8 (64, 64), stretched over the image: 255 times the probability of the object."""
-        regions = describe(rgb)
+        regions = find_regions(rgb)
         units = np.maximum(_inputs(regions) @ self.hidden[:-1] + self.hidden[-1], 0)
         odds = smoother(regions)(np.clip(units @ self.output[:-1] + self.output[-1], -6, 6))
         pixels = np.rint(255 * expit(_SHARPNESS * odds)).astype(np.uint8)[regions.labels]

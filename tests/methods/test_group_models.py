@@ -8,7 +8,7 @@ from fgvc_dask.methods.segmentation.lessons import Example, Lesson
 from fgvc_dask.methods.segmentation.noise import Screen
 from fgvc_dask.methods.segmentation.perceptron import Perceptron
 from fgvc_dask.methods.segmentation.refine import refine
-from fgvc_dask.methods.segmentation.regions import describe
+from fgvc_dask.methods.segmentation.regions import find_regions
 from fgvc_dask.methods.segmentation.scores import agreement
 from fgvc_dask.methods.tokens import Tokens
 from fgvc_dask.models.cosegmentation.cosegmenter import Cosegmenter, method_of
@@ -48,16 +48,18 @@ def test_a_perceptron_is_a_line_and_its_rectified_units():
 
 def test_saliency_prefers_what_differs_from_the_border_to_what_touches_it(rng):
     ball, sky = disc(70, 55, 20), np.indices(SHAPE)[0] < 20
-    regions = describe(painted(rng, GREEN, (sky, BLUE), (ball, RED)), count=200)
+    regions = find_regions(painted(rng, GREEN, (sky, BLUE), (ball, RED)), count=200)
     assert overlap(regions.prior[regions.labels] > 0.5, ball) > 0.9
 
 
 def test_the_group_speaks_for_what_recurs_and_against_what_is_background_elsewhere(rng):
     balls = [disc(50 + 5 * i, 48, 18) for i in range(6)]
     scenes = [painted(rng, (BLUE, GREEN)[i % 2], (ball, RED)) for i, ball in enumerate(balls)]
-    model = group.fit_group([(r, r.prior) for r in (describe(rgb, count=200) for rgb in scenes)])
+    model = group.fit_group(
+        [(r, r.prior) for r in (find_regions(rgb, count=200) for rgb in scenes)]
+    )
     ball, decoy = disc(42, 48, 16), disc(86, 48, 16)
-    regions = describe(painted(rng, GREEN, (ball, RED), (decoy, BLUE)), count=200)
+    regions = find_regions(painted(rng, GREEN, (ball, RED), (decoy, BLUE)), count=200)
     assert regions.prior[regions.labels][decoy].mean() > 0.5
     first = group.look_by_colour(regions, regions.prior, model)
     by_colour, log_odds = first.matches[regions.labels, 0], first.log_odds[regions.labels]
@@ -76,7 +78,7 @@ def test_tokens_find_what_recurs_and_not_what_draws_attention(rng):
         tokens = Tokens(kinds[0], np.float32(patches), attention / attention.sum())
         pixels = layout.repeat(8, axis=0).repeat(8, axis=1)
         rgb = painted(rng, GREEN, (pixels == 0, RED), (pixels == 12 + i, BLUE))
-        regions = describe(rgb, count=200)
+        regions = find_regions(rgb, count=200)
         images.append((regions, token_group.pool(tokens, regions.labels)))
         truths.append(pixels == 0)
     model = token_group.fit_tokens(images)

@@ -78,7 +78,7 @@ def smoother(regions: Regions, strength: float = 1.0) -> Diffusion:
     return Diffusion(regions.edges, strength * regions.affinity, np.ones(len(regions.areas)))
 
 
-def describe(rgb: np.ndarray, *, size: int = 256, count: int = 400) -> Regions:
+def find_regions(rgb: np.ndarray, *, size: int = 256, count: int = 400) -> Regions:
     """Describe a uint8 (H, W, 3) image by about `count` superpixels, at most `size` pixels wide."""
     lab = lab_planes(shrink(rgb, size))
     graph = superpixels(lab, count)

@@ -15,7 +15,14 @@ from fgvc_dask.methods.segmentation.noise import Screen
 from fgvc_dask.methods.segmentation.quality import quality_signs
 from fgvc_dask.models.cosegmentation.by_group import ByColour, ByTokens
 from fgvc_dask.models.cosegmentation.by_pairs import Background, Local, Rectangle, Spinal
-from fgvc_dask.models.cosegmentation.method import Field, Marked, Method, as_record, as_regions, conformed
+from fgvc_dask.models.cosegmentation.method import (
+    Field,
+    Marked,
+    Method,
+    as_record,
+    as_regions,
+    conformed,
+)
 from fgvc_dask.models.cosegmentation.weights import Weights
 from fgvc_dask.models.saved import Arrays
 from fgvc_dask.recipes.cosegmentation import Recipe

@@ -11,7 +11,7 @@ from scipy.special import expit
 from fgvc_dask.methods.cues import cues
 from fgvc_dask.methods.segmentation import saliency, signatures
 from fgvc_dask.methods.segmentation.cuts import resize_map
-from fgvc_dask.methods.segmentation.regions import FEATURES, Regions, describe
+from fgvc_dask.methods.segmentation.regions import FEATURES, Regions, find_regions
 from fgvc_dask.methods.segmentation.superpixels import most_superpixels, region_means
 from fgvc_dask.methods.views import resize, shrink
 from fgvc_dask.models.cosegmentation.weights import Weights, colour_weights
@@ -59,7 +59,7 @@ class Method(ABC):
 
     @property
     def enough_pixels(self) -> int:
-        """`describe` gains nothing from a larger image."""
+        """`graph_of` gains nothing from a larger image."""
         return self.recipe.superpixels.size**2
 
     def graph_settings(self) -> list[Any]:
@@ -89,7 +89,7 @@ class Method(ABC):
 
     def graph_of(self, rgb: np.ndarray) -> Arrays:
         """Cut an image into superpixels, and describe them."""
-        regions = describe(rgb, **self.recipe.superpixels.model_dump())
+        regions = find_regions(rgb, **self.recipe.superpixels.model_dump())
         graph = vars(regions) | {"shape": regions.labels.shape, "labels": regions.labels.ravel()}
         return conformed(graph | self._describe(rgb, regions), self.graph_fields())
 
