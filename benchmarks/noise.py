@@ -2,9 +2,9 @@
 
     python benchmarks/noise.py ICOSEG_STORE [CUB_200_2011]
 
-The store is one that `coseg` made of iCoseg's untuned half. Five times over, each group is filled up
-to 20% with images of other subjects, and screened. The first 20 photographs of ten of CUB's species
-serve as groups whose backgrounds all differ, with strays from the store.
+The store is one that `coseg` made of iCoseg's untuned half. Five times over, each group is filled
+up to 20% with images of other subjects, and screened. The first 20 photographs of ten of CUB's
+species serve as groups whose backgrounds all differ, with strays from the store.
 """
 
 import re
