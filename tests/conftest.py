@@ -6,8 +6,8 @@ from distributed import Client, LocalCluster
 from support import TINY
 
 import fgvc_dask as fd
+from fgvc_dask.cli import demo_pictures
 from fgvc_dask.pipelines.cluster.connect import connect
-from fgvc_dask.storage import samples
 
 
 @pytest.fixture
@@ -36,8 +36,8 @@ def threads():
 def data(tmp_path_factory):
     """The demo's data sets. Tests that change them take `surfaces` or `scenes`."""
     folder = tmp_path_factory.mktemp("data")
-    samples.write_surfaces(f"{folder}/surfaces", train=8, test=3)
-    samples.write_scenes(f"{folder}/scenes", f"{folder}/truth")
+    demo_pictures.write_surfaces(f"{folder}/surfaces", train=8, test=3)
+    demo_pictures.write_scenes(f"{folder}/scenes", f"{folder}/truth")
     return folder
 
 

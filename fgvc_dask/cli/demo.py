@@ -40,15 +40,16 @@ def demo(
     """Run both jobs, and a turn of the loop, on small photographs that need no download."""
     where = cluster_options(workers, scheduler, scheduler_file, wait)
     warm_up_workers("train", where)
+    from fgvc_dask.cli import demo_pictures
     from fgvc_dask.pipelines.cluster.connect import connect
-    from fgvc_dask.storage import files, samples
+    from fgvc_dask.storage import files
 
     root = files.absolute(folder)
     if files.entries(root) and not files.entry(f"{root}/{_MARKER}"):
         raise fd.Error(f"{root} already holds something else: name a new folder for the demo.")
     files.write(f"{root}/{_MARKER}", b"")
-    samples.write_surfaces(f"{root}/surfaces")
-    samples.write_scenes(f"{root}/scenes", f"{root}/truth")
+    demo_pictures.write_surfaces(f"{root}/surfaces")
+    demo_pictures.write_scenes(f"{root}/scenes", f"{root}/truth")
 
     with connect(where) as client:
         cluster = {"client": client, "wait": wait}
@@ -68,7 +69,8 @@ def demo(
 
 def _train_audit_and_update(root: str, cluster: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Plant a wrong label, find and mend it, and show the exported model a stranger."""
-    from fgvc_dask.storage import files, samples
+    from fgvc_dask.cli import demo_pictures
+    from fgvc_dask.storage import files
 
     dataset, store = f"{root}/surfaces", f"{root}/surfaces.zarr"
     right, wrong = f"{dataset}/train/brick/00.png", f"{dataset}/train/moon/planted.png"
@@ -78,6 +80,6 @@ def _train_audit_and_update(root: str, cluster: dict[str, Any]) -> tuple[Any, di
     files.move(wrong, right)
     updated = fd.update(dataset, store, **cluster)
     model = fd.export(store, f"{root}/surfaces.zip", overwrite=True)
-    known, stranger = fd.predict(model, [f"{dataset}/test/brick/00.png", samples.stranger()])
+    known, stranger = fd.predict(model, [f"{dataset}/test/brick/00.png", demo_pictures.stranger()])
     rows = {"worst": worst, "known": known, "stranger": stranger}
     return updated, {"planted": wrong} | {name: row._asdict() for name, row in rows.items()}

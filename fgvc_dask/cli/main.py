@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fgvc_dask import __version__
-from fgvc_dask.cli import apply, audit, certificates, coseg, demo, export, inspect, report, train
+from fgvc_dask.cli import apply, audit, certificates, coseg, demo, export, info, report, train
 from fgvc_dask.cli.terminal import plain, prepare_terminal
 from fgvc_dask.errors import Error
 
@@ -23,7 +23,7 @@ for command in (
     coseg.coseg,
     coseg.segment,
     report.report,
-    inspect.info,
+    info.info,
     certificates.certificates,
 ):
     app.command()(command)

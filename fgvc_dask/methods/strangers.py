@@ -12,7 +12,6 @@ import numpy as np
 
 LONGEST_BY_CLASS = 2048  #: a longer vector is compared with the mean of all, not of each class
 _FEWEST = 8  # held-out images, to know their spread
-_IMAGES_TO_TRUST_A_CLASS = 20
 
 
 class Settings(NamedTuple):
@@ -93,9 +92,7 @@ class Familiarity:
         spreads = np.hypot(_spread(signs.values), floors) + 1e-9
         slopes = weights / spreads
         scores = signs.values @ slopes
-        middle = np.median(scores)
-        counts = np.bincount(signs.best, minlength=n_classes) + _IMAGES_TO_TRUST_A_CLASS
-        usual = middle + np.bincount(signs.best, scores - middle, n_classes) / counts
+        usual = _usual_by_class(scores, signs.best, n_classes)
         spread = np.hypot(_spread(scores - usual[signs.best]), floors @ slopes) + 1e-9
         scale = settings.steepness / spread
         return cls(scale * slopes, settings.steepness * settings.margin - scale * usual)
@@ -104,6 +101,18 @@ class Familiarity:
         """(n,): that each image shows one of the classes."""
         log_odds = (signs.values * self.slopes).sum(axis=1) + self.offsets[signs.best]
         return np.exp(-np.logaddexp(0, -log_odds)).astype(np.float32)
+
+
+def _usual_by_class(scores: np.ndarray, classes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Each class's mean, drawn towards the middle as far as the classes differ only by chance."""
+    middle, counts = np.median(scores), np.bincount(classes, minlength=n_classes)
+    sums = np.bincount(classes, scores - middle, n_classes)
+    means = sums / np.maximum(counts, 1)
+    within = np.sum((scores - middle - means[classes]) ** 2) / max(
+        np.sum(counts[counts > 0] - 1), 1
+    )
+    between = max(np.var(scores) - within, 1e-9)
+    return middle + sums / (counts + max(within / between, 1))
 
 
 def _spread(values: np.ndarray) -> np.ndarray:

@@ -1,8 +1,7 @@
 """A run in progress: its images, and the stages that it makes from them."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -99,7 +98,11 @@ class Run:
 
         def blame(order: Order) -> None:
             """Work on each of the block's images alone; if none is at fault, try it again."""
-            self._find_crash(Call(filling.rehearse, order), {row: row for row in order.rows})
+            for row in order.rows:
+                try:
+                    self.cluster.map("", Call(filling.rehearse, order), [row])
+                except WorkerCrashed:
+                    raise ImageCrashed(row) from None
             self.cluster.map("", Call(filling.make_block), [order])
 
         self.cluster.map(title, Call(filling.make_block), orders, blame)
@@ -118,15 +121,6 @@ class Run:
             wanted &= output.wanted
         return np.where(wanted, keys, np.uint64(0))
 
-    @contextmanager
-    def blaming(self, rows: Iterable[int], call: Call) -> Iterator[None]:
-        """If tasks outside `fill` kill workers, look for an image on which ``call([row])`` does."""
-        try:
-            yield
-        except WorkerCrashed:
-            self._find_crash(call, {row: [row] for row in rows})
-            raise
-
     def _use(self, name: str, key: str) -> Table:
         self.stages[name] = key
         return Table(self.store.location, name, key, self.lease, pending=self.store.finished)
@@ -138,10 +132,3 @@ class Run:
             return table, KeyIndex(table.row_keys()).find(keys)
         except DamagedStore:
             return None, np.full(len(keys), -1)
-
-    def _find_crash(self, call: Call, arguments: Mapping[int, Any]) -> None:
-        for row, argument in arguments.items():
-            try:
-                self.cluster.map("", call, [argument])
-            except WorkerCrashed:
-                raise ImageCrashed(row) from None

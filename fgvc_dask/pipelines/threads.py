@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import cv2
-import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is limited too)
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
@@ -21,7 +20,8 @@ def single_threaded() -> Iterator[None]:
     global _holders
     with _lock:
         if not _holders:
-            _limits.enter_context(_controller("sklearn" in sys.modules).limit(limits=1))
+            loaded = frozenset(sys.modules.keys() & {"scipy.linalg", "sklearn"})
+            _limits.enter_context(_controller(loaded).limit(limits=1))
             _limits.callback(cv2.setNumThreads, cv2.getNumThreads())
             cv2.setNumThreads(1)
         _holders += 1
@@ -35,6 +35,6 @@ def single_threaded() -> Iterator[None]:
 
 
 @functools.cache
-def _controller(_with_openmp: bool) -> ThreadpoolController:
+def _controller(_with_pools_of_their_own: frozenset[str]) -> ThreadpoolController:
     """Finding the loaded libraries takes milliseconds, too long for every task."""
     return ThreadpoolController()

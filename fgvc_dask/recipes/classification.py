@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from fgvc_dask.errors import Error
+from fgvc_dask.networks.sources import DEFAULT_MODEL
 from fgvc_dask.recipes.channels import Channel, Descriptor, Name
 from fgvc_dask.recipes.loading import RecipeSource, Settings, load_recipe
 from fgvc_dask.recipes.pretrained import Network
@@ -58,7 +59,12 @@ class Recipe(Settings):
         """A stored recipe, with its network where the user says that it is."""
         if model and not self.networks:
             raise Error("This classifier has no network: leave out --model.")
-        return self.with_networks(lambda network: network.found_at(model)) if model else self
+        if not model:
+            return self
+        # Beside another network, the default one is not what the user means.
+        others = {network.model for network in self.networks.values()} - {DEFAULT_MODEL}
+        meant = others or {DEFAULT_MODEL}
+        return self.with_networks(lambda n: n.found_at(model) if n.model in meant else n)
 
     def with_networks(self, change: Callable[[Network], Network]) -> Self:
         changed = {name: change(network) for name, network in self.networks.items()}

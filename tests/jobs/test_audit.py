@@ -21,7 +21,8 @@ def flawed(data, tmp_path_factory, client):
     original = Image.open(folder / "train/gravel/00.png")
     ImageOps.mirror(original).resize((70, 70)).save(folder / "train/gravel/again.jpg", quality=90)
     Image.fromarray(STRANGERS[1]).save(folder / "train/fur/odd.png")
-    fd.train(folder, folder.with_suffix(".zarr"), PLAIN, client=client)
+    recipe = PLAIN | {"channels": [PLAIN["channels"][0] | {"components": 64, "balance": 0.75}]}
+    fd.train(folder, folder.with_suffix(".zarr"), recipe, client=client)
     return folder.with_suffix(".zarr")
 
 
@@ -50,8 +51,8 @@ def test_the_command_writes_the_list_and_the_report_shows_it(flawed, tmp_path):
         assert text in page
 
 
-def test_a_stranger_gets_a_low_probability_and_the_export_keeps_that(trained, data, tmp_path):
-    for model in (trained, fd.export(trained, tmp_path / "m.zip")):
+def test_a_stranger_gets_a_low_probability_and_the_export_keeps_that(flawed, data, tmp_path):
+    for model in (flawed, fd.export(flawed, tmp_path / "m.zip")):
         assert max(row.probability for row in fd.predict(model, STRANGERS)) < 0.3
         known = [row.probability for row in fd.predict(model, data / "surfaces/test")]
         assert np.median(known) > 0.7

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS now, so that every task limits it too)
 from dask.delayed import Delayed
 
 from fgvc_dask import __version__
@@ -23,8 +24,14 @@ class Call:
     def __call__(self, *more: Any) -> Any:
         if self.version != __version__:  # a worker that joined after the checks
             raise Error(f"A worker has fgvc-dask {__version__}: install {self.version} on it.")
-        with single_threaded():
-            return self.function(*self.args, *more)
+        try:
+            with single_threaded():
+                return self.function(*self.args, *more)
+        except MemoryError:
+            raise Error(
+                "A worker has too little memory: give each more, or start fewer, and run the same "
+                "command again."
+            ) from None
 
 
 def task(function: Callable, *args: Any, after: Sequence[Delayed] = ()) -> Delayed:
