@@ -1,4 +1,4 @@
-"""Fit the small network that finds a picture's object. It needs torch, and seven minutes of one core.
+"""Fit the small network that finds a picture's object. It needs torch, and seven minutes.
 
 python fitting/object_finder.py PASCAL ICOSEG BUTTERFLIES fgvc_dask/methods/object_finder.npy
 

@@ -36,11 +36,11 @@ def fitted(seen):
 
 
 def test_coils_are_told_from_their_mirror_images(rng):
-    ways = np.resize([1, -1], 120)
+    ways = np.resize([1, -1], 160)
     seen = described([coil(rng)[:, ::way].copy() for way in ways])
     pooling = fitted(seen[:60])
     vectors = np.array([pooling.vector(*pair) for pair in seen], float)
-    direction = ways[:60] @ vectors[:60]
+    direction = np.linalg.lstsq(vectors[:60], ways[:60])[0]
     assert np.mean(np.sign(vectors[60:] @ direction) == ways[60:]) >= 0.85
 
 
