@@ -26,7 +26,7 @@ def test_a_file_changes_only_what_it_names(tmp_path, saved):
         (TEXT.replace("step = 6", "bin_size = 90").encode(), "bin_size is too large"),
         (TEXT.replace('"paper"', "“paper”").encode(), "not valid TOML.*line 1"),
         (TEXT.encode("utf-16"), "save it as UTF-8"),
-        (b'base = "papr"', "no recipe papr: choose deep, default, paper"),
+        (b'base = "papr"', "no recipe papr: choose deep, default, hybrid, paper"),
         (b'base = "paper"\n[[channels]]\nname = "a"\ndescriptor = "b"', "not one of sift"),
         (b'base = "paper"\n[[channels]]\nname = "../a"\ndescriptor = "sift"', "channels.0.name"),
         (

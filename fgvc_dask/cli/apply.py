@@ -13,15 +13,12 @@ from fgvc_dask.cli.options import (
     NetworkPlace,
     Overwrite,
     Replace,
-    Scheduler,
-    SchedulerFile,
-    Wait,
-    Workers,
-    cluster_options,
+    on_cluster,
     show,
     warm_up_workers,
 )
 from fgvc_dask.cli.summaries import evaluation_text, summary_text, table_text
+from fgvc_dask.pipelines.options import ClusterOptions
 
 Images = Annotated[list[str], typer.Argument(metavar="IMAGES...", help="Files, folders or a CSV.")]
 Cropped = Annotated[
@@ -30,6 +27,7 @@ Cropped = Annotated[
 log = logging.getLogger(__name__)
 
 
+@on_cluster
 def predict(
     store: ModelPath,
     images: Images,
@@ -42,13 +40,10 @@ def predict(
     model: NetworkPlace = None,
     overwrite: Replace = False,
     as_json: AsJson = False,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    scheduler_file: SchedulerFile = None,
-    wait: Wait = None,
+    *,
+    where: ClusterOptions,
 ) -> None:
     """Label images, as CSV with the columns path, label, probability and error."""
-    where = cluster_options(workers, scheduler, scheduler_file, wait)
     options = {"cropped": cropped, "model": model, "overwrite": overwrite, **where}
     rows = fd.predict(store, images, output, top=top, heatmaps=heatmaps, **options)
     failed = [row for row in rows if row.error]
@@ -59,6 +54,7 @@ def predict(
     show(result, as_json, table_text(rows[0]._fields, rows, output))
 
 
+@on_cluster
 def encode(
     store: ModelPath,
     images: Images,
@@ -67,19 +63,17 @@ def encode(
     model: NetworkPlace = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    scheduler_file: SchedulerFile = None,
-    wait: Wait = None,
+    *,
+    where: ClusterOptions,
 ) -> None:
     """Write images' embeddings and vectors into a new store, for search or clustering."""
-    where = cluster_options(workers, scheduler, scheduler_file, wait)
     warm_up_workers("encode", where)
     options = {"cropped": cropped, "model": model, "overwrite": overwrite, **where}
     summary = fd.encode(store, images, output, **options).metrics
     show({"store": output, **summary}, as_json, summary_text("encoding", summary))
 
 
+@on_cluster
 def evaluate(
     store: ModelPath,
     dataset: Dataset,
@@ -90,13 +84,10 @@ def evaluate(
     model: NetworkPlace = None,
     overwrite: Replace = False,
     as_json: AsJson = False,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    scheduler_file: SchedulerFile = None,
-    wait: Wait = None,
+    *,
+    where: ClusterOptions,
 ) -> None:
     """Score a classifier on labelled images: on their test split, if they have one."""
-    where = cluster_options(workers, scheduler, scheduler_file, wait)
     options = {"cropped": cropped, "model": model, "overwrite": overwrite, **where}
     summary = fd.evaluate(store, dataset, output, **options)
     show(summary, as_json, evaluation_text(summary))

@@ -13,16 +13,13 @@ from fgvc_dask.cli.options import (
     Overwrite,
     Recipe,
     Replace,
-    Scheduler,
-    SchedulerFile,
     StorePath,
-    Wait,
-    Workers,
-    cluster_options,
+    on_cluster,
     show,
     warm_up_workers,
 )
 from fgvc_dask.cli.summaries import summary_text
+from fgvc_dask.pipelines.options import ClusterOptions
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -36,6 +33,7 @@ Truth = Annotated[str | None, _option("DIR", "True masks, read only to score.")]
 Table = Annotated[str | None, _option("FILE.csv", "Each image's verdict, quality and box.")]
 
 
+@on_cluster
 def coseg(
     images: Annotated[
         str, typer.Argument(metavar="IMAGES", help="A folder of images or of folders, or a CSV.")
@@ -53,13 +51,10 @@ def coseg(
     output: Table = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    scheduler_file: SchedulerFile = None,
-    wait: Wait = None,
+    *,
+    where: ClusterOptions,
 ) -> None:
     """Cut the common object out of unlabelled images, and find those that lack it."""
-    where = cluster_options(workers, scheduler, scheduler_file, wait)
     warm_up_workers("coseg", where)
     outputs = {"masks": masks, "cutouts": cutouts, "coco": coco, "truth": truth, "output": output}
     options = {"examples": examples, "model": model, "overwrite": overwrite, **outputs, **where}
@@ -67,6 +62,7 @@ def coseg(
     show({"store": store, **summary}, as_json, summary_text("cosegmentation", summary))
 
 
+@on_cluster
 def segment(
     store: ModelPath,
     images: Annotated[
@@ -81,13 +77,10 @@ def segment(
     output: Table = None,
     overwrite: Replace = False,
     as_json: AsJson = False,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    scheduler_file: SchedulerFile = None,
-    wait: Wait = None,
+    *,
+    where: ClusterOptions,
 ) -> None:
     """Cut a fitted group's object out of new images."""
-    where = cluster_options(workers, scheduler, scheduler_file, wait)
     outputs = {"masks": masks, "cutouts": cutouts, "coco": coco, "truth": truth, "output": output}
     options = {"group": group, "model": model, "overwrite": overwrite, **outputs, **where}
     summary = fd.segment(store, images, **options).metrics

@@ -8,15 +8,12 @@ import typer
 import fgvc_dask as fd
 from fgvc_dask.cli.options import (
     AsJson,
-    Scheduler,
-    SchedulerFile,
-    Wait,
-    Workers,
-    cluster_options,
+    on_cluster,
     show,
     warm_up_workers,
 )
 from fgvc_dask.cli.summaries import summary_text
+from fgvc_dask.pipelines.options import ClusterOptions
 
 _MARKER = ".fgvc-dask-demo"
 _LOOP = """The loop
@@ -27,18 +24,16 @@ With that mended and the model updated and exported, a new tile of brick is {kno
 A page of text, which is none of the classes, gets {stranger[probability]:.0%}."""
 
 
+@on_cluster
 def demo(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")] = Path(
         "fgvc-demo"
     ),
     as_json: AsJson = False,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    scheduler_file: SchedulerFile = None,
-    wait: Wait = None,
+    *,
+    where: ClusterOptions,
 ) -> None:
     """Run both jobs, and a turn of the loop, on small photographs that need no download."""
-    where = cluster_options(workers, scheduler, scheduler_file, wait)
     warm_up_workers("train", where)
     from fgvc_dask.cli import demo_pictures
     from fgvc_dask.pipelines.cluster.connect import connect
@@ -52,7 +47,7 @@ def demo(
     demo_pictures.write_scenes(f"{root}/scenes", f"{root}/truth")
 
     with connect(where) as client:
-        cluster = {"client": client, "wait": wait}
+        cluster = {"client": client, "wait": where.get("wait")}
         trained, loop = _train_audit_and_update(root, cluster)
         outputs = {name: folder / name for name in ("masks", "cutouts", "truth")}
         cut = fd.coseg(

@@ -1,7 +1,10 @@
 """The options and the way of printing that commands share."""
 
+import functools
+import inspect
 import json
 import os
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -37,24 +40,39 @@ Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a finished store, reusing what is still valid.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-Workers = Annotated[int | None, _where("Processes to start here; by default one a core.", min=1)]
-Scheduler = Annotated[str | None, _where("A running Dask scheduler.", metavar="ADDRESS")]
-SchedulerFile = Annotated[str | None, _where("The file that a scheduler wrote.", metavar="FILE")]
-Wait = Annotated[float | None, _where("Seconds to wait with no workers; 30 by default.", min=0)]
+_CLUSTER_OPTIONS = {
+    "workers": Annotated[
+        int | None, _where("Processes to start here; by default one a core.", min=1)
+    ],
+    "scheduler": Annotated[str | None, _where("A running Dask scheduler.", metavar="ADDRESS")],
+    "scheduler_file": Annotated[
+        str | None, _where("The file that a scheduler wrote.", metavar="FILE")
+    ],
+    "wait": Annotated[
+        float | None, _where("Seconds to wait with no workers; 30 by default.", min=0)
+    ],
+}
 
 
-def cluster_options(
-    workers: int | None, scheduler: str | None, scheduler_file: str | None, wait: float | None
-) -> ClusterOptions:
-    if sum(option is not None for option in (workers, scheduler, scheduler_file)) > 1:
-        raise typer.BadParameter("give only one of --workers, --scheduler and --scheduler-file")
-    chosen: Any = {
-        "workers": workers,
-        "scheduler": scheduler,
-        "scheduler_file": scheduler_file,
-        "wait": wait,
-    }
-    return given(chosen)
+def on_cluster(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the cluster's options, which reach it together as its argument ``where``."""
+
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        chosen: Any = {name: arguments.pop(name) for name in _CLUSTER_OPTIONS}
+        where = given(chosen)
+        if len(where.keys() - {"wait"}) > 1:
+            raise typer.BadParameter("give only one of --workers, --scheduler and --scheduler-file")
+        command(**arguments, where=where)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "where"]
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in _CLUSTER_OPTIONS.items()
+    ]
+    vars(with_options)["__signature__"] = inspect.Signature([*own, *shared])
+    with_options.__annotations__ = {p.name: p.annotation for p in (*own, *shared)}
+    return with_options
 
 
 def warm_up_workers(job: str, where: ClusterOptions) -> None:

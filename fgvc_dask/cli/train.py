@@ -12,18 +12,16 @@ from fgvc_dask.cli.options import (
     NetworkPlace,
     Overwrite,
     Recipe,
-    Scheduler,
-    SchedulerFile,
     StorePath,
-    Wait,
-    Workers,
-    cluster_options,
+    on_cluster,
     show,
     warm_up_workers,
 )
 from fgvc_dask.cli.summaries import summary_text
+from fgvc_dask.pipelines.options import ClusterOptions
 
 
+@on_cluster
 def train(
     dataset: Dataset,
     store: StorePath,
@@ -32,13 +30,10 @@ def train(
     boxes: Annotated[bool, typer.Option("--boxes", help="Crop to the data set's boxes.")] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    scheduler_file: SchedulerFile = None,
-    wait: Wait = None,
+    *,
+    where: ClusterOptions,
 ) -> None:
     """Train a classifier, or finish a run that was stopped."""
-    where = cluster_options(workers, scheduler, scheduler_file, wait)
     warm_up_workers("train", where)
     result = fd.train(
         dataset, store, recipe, model=model, boxes=boxes, overwrite=overwrite, **where
@@ -48,18 +43,16 @@ def train(
     )
 
 
+@on_cluster
 def update(
     dataset: Dataset,
     store: StorePath,
     model: NetworkPlace = None,
     as_json: AsJson = False,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    scheduler_file: SchedulerFile = None,
-    wait: Wait = None,
+    *,
+    where: ClusterOptions,
 ) -> None:
     """Bring a classifier up to date with mended labels and added or removed images."""
-    where = cluster_options(workers, scheduler, scheduler_file, wait)
     warm_up_workers("update", where)
     summary = fd.update(dataset, store, model=model, **where).metrics
     show({"store": store, **summary}, as_json, summary_text("classification", summary))

@@ -108,9 +108,8 @@ def _usual_by_class(scores: np.ndarray, classes: np.ndarray, n_classes: int) -> 
     middle, counts = np.median(scores), np.bincount(classes, minlength=n_classes)
     sums = np.bincount(classes, scores - middle, n_classes)
     means = sums / np.maximum(counts, 1)
-    within = np.sum((scores - middle - means[classes]) ** 2) / max(
-        np.sum(counts[counts > 0] - 1), 1
-    )
+    residuals = scores - middle - means[classes]
+    within = residuals @ residuals / max(len(scores) - np.count_nonzero(counts), 1)
     between = max(np.var(scores) - within, 1e-9)
     return middle + sums / (counts + max(within / between, 1))
 
