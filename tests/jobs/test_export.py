@@ -74,6 +74,12 @@ def test_evaluate_scores_a_test_split_as_train_did(trained, exported, data):
         assert found[name] == stated[name]
 
 
+def test_evaluate_warns_of_files_that_were_trained_on(trained, data, caplog):
+    caplog.set_level("WARNING")
+    fd.evaluate(trained, data / "surfaces/train")
+    assert "48 of these files were trained on" in caplog.text
+
+
 def test_evaluate_names_confusions_and_what_it_cannot_score(exported, surfaces, tmp_path):
     (surfaces / "test/moon/00.png").rename(surfaces / "test/brick/moon.png")
     (surfaces / "test/fur").rename(surfaces / "test/wool")

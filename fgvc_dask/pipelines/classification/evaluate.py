@@ -10,12 +10,13 @@ from fgvc_dask.errors import Error
 from fgvc_dask.methods import metrics
 from fgvc_dask.pipelines.classification.applying import OpenClassifier, Prediction, Request
 from fgvc_dask.pipelines.options import ClusterOptions
-from fgvc_dask.storage.catalogue import Catalogue
+from fgvc_dask.storage.catalogue import Catalogue, text_keys
 from fgvc_dask.storage.classes import class_key
 from fgvc_dask.storage.datasets import read_dataset
 from fgvc_dask.storage.files import Location
 from fgvc_dask.storage.model_files import open_model
 from fgvc_dask.storage.outputs import Outputs
+from fgvc_dask.storage.store import Store
 
 COLUMNS = "path", "label", "predicted", "probability", "error"
 _CONFUSIONS = 10
@@ -40,7 +41,8 @@ def evaluate(
         output: a CSV file for each image's true and predicted label.
         cropped, model, overwrite, cluster: as for `predict`.
     """
-    opened = OpenClassifier.of(open_model(store), model)
+    saved = open_model(store)
+    opened = OpenClassifier.of(saved, model)
     images = read_dataset(dataset, boxes=opened.classifier.boxes and not cropped)
     outputs = Outputs([store, dataset], images.path, overwrite=overwrite)
     table = None if output is None else outputs.file(output, "evaluation")
@@ -49,12 +51,21 @@ def evaluate(
         images = images.take(images.split == "test")
     classes = opened.classifier.classes
     truth = _class_numbers(images, classes)
+    if isinstance(saved, Store):
+        _warn_of_training_images(saved, images)
     answers = [best for (best,) in opened.label(list(map(Request, images)), 1, cluster)]
     summary = _summary(images, truth, answers, classes)
     if table:
         rows = zip(images.path, images.label, answers, strict=True)
         table.write_csv(COLUMNS, ((path, label, *answer[1:]) for path, label, answer in rows))
     return {"scored_on": "test" if has_test_split else "all", **summary}
+
+
+def _warn_of_training_images(store: Store, images: Catalogue) -> None:
+    parts = (part.take(part.usable & (part.split != "test")) for part in store.image_parts())
+    learned = np.concatenate([text_keys(part.path) for part in parts])
+    if count := np.isin(text_keys(images.path), learned).sum():
+        log.warning("%d of these files were trained on, which inflates the accuracy", count)
 
 
 def _class_numbers(images: Catalogue, classes: np.ndarray) -> np.ndarray:

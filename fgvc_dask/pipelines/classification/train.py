@@ -17,7 +17,7 @@ from fgvc_dask.pipelines.classification.foreground import save_foreground
 from fgvc_dask.pipelines.classification.memory import require_memory
 from fgvc_dask.pipelines.classification.origins import save_origin
 from fgvc_dask.pipelines.classification.scoring import score_images
-from fgvc_dask.pipelines.classification.splits import SPLITS, load_labels
+from fgvc_dask.pipelines.classification.splits import SPLITS, Labels, load_labels
 from fgvc_dask.pipelines.jobs import Job, run_job
 from fgvc_dask.pipelines.options import ClusterOptions
 from fgvc_dask.pipelines.progress import Progress
@@ -107,14 +107,24 @@ def learn_from_vectors(
         "validation_accuracy": calibration.fusion.notes()["validation_accuracy"],
         **score_images(run, witnesses, calibration),
     }
-    chance = 1 / len(known.classes)
+    _warn_of_weak_scores(known, summary)
+    return summary
+
+
+def _warn_of_weak_scores(labels: Labels, summary: dict[str, Any]) -> None:
+    if unscored := int((labels.in_split("holdout") & ~labels.judged).sum()):
+        log.warning(
+            "%d images are trained on but not scored, as they cannot be held out from their "
+            "copies and their group, or their class has no others",
+            unscored,
+        )
+    chance = 1 / len(labels.classes)
     if summary["accuracy"] is not None and summary["interval"][0] <= chance:
         log.warning(
             "The accuracy cannot be told from chance (%.1f%%): check the labels, add images, or "
             "try another recipe",
             100 * chance,
         )
-    return summary
 
 
 def list_dataset(dataset: Location, store: Location, boxes: bool) -> Catalogue:
