@@ -91,3 +91,14 @@ def test_it_is_brought_to_this_format_with_nothing_left_over(released, tmp_path,
     assert [row.label for row in result.predict(released / "new/fur")] == ["fur"] * 3
     fd.train(images, tmp_path / "fresh", "paper", client=client)
     assert stamps(store).keys() == stamps(tmp_path / "fresh").keys()
+
+
+def test_its_masks_are_still_written_but_its_groups_need_fitting_again(released, tmp_path, client):
+    store = shutil.copytree(released / "paper-masks.zarr", tmp_path / "s")
+    fd.coseg(
+        released / "scenes", store, fd.open(store).recipe, output=tmp_path / "v.csv", client=client
+    )
+    assert fd.open(store).store.format_version == 1
+    assert int((tmp_path / "v.csv").read_text().splitlines()[1].split(",")[-1]) > 50
+    with pytest.raises(fd.Error, match="again with --overwrite"):
+        fd.segment(released / "default-masks.zarr", released / "scenes")

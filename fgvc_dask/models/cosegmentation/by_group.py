@@ -27,9 +27,8 @@ from fgvc_dask.models.cosegmentation.method import (
 from fgvc_dask.models.cosegmentation.weights import token_weights
 from fgvc_dask.models.saved import Arrays
 
-#: Of `FEATURES` and of tokens, so that unlike things lie about 1 apart.
-_FEATURE_SCALES = np.float32([0.025, 0.06, 0.06, 0.3, 0.3, 0.3, 0.5, 0.2, 0.2, 0.7])
-_TOKEN_SCALE = np.float32(1.0)
+#: Of `FEATURES`, so that unlike things lie about 1 apart, as their tokens do.
+_FEATURE_SCALES = np.array([0.025, 0.06, 0.06, 0.3, 0.3, 0.3, 0.5, 0.2, 0.2, 0.7], np.float32)
 
 
 class ByGroup(Method):
@@ -145,7 +144,7 @@ class ByTokens(ByGroup):
         return token_group.look_by_tokens(regions, pooled, as_record(token_group.TokenModel, group))
 
     def looks(self, graph: Arrays) -> np.ndarray:
-        return graph["tokens"].astype(np.float32) * _TOKEN_SCALE
+        return graph["tokens"].astype(np.float32)
 
     def tokens(self, rgb: np.ndarray) -> Tokens:
         """The network's view of the image, at about its own shape and in whole patches."""

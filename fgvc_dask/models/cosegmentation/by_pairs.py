@@ -43,7 +43,7 @@ class Rectangle(Method):
         hulls = [pairs.hull(labels, nodes) for nodes in selections]
         starts = [resize_mask(hull, rgb.shape) & frame for hull in hulls] or [frame]
         masks = [grabcut_region(rgb, start, **self.recipe.cut.model_dump()) for start in starts]
-        share = np.sum(masks, axis=0, dtype=np.float32) / len(masks)
+        share = sum(masks, np.zeros(frame.shape, np.float32)) / len(masks)
         soft = views.resize(share, *labels.shape[::-1]).clip(0, 1)
         return Cutting(soft, share >= 0.5)
 

@@ -72,7 +72,7 @@ class Alignments:
         found = self.table.rows(needed, "images", "matches", "selected")
         ends = np.array([pair["images"] for pair in found], int).reshape(-1, 2)
         verdicts = self.verdicts.take(ends.ravel(), "contains_object")["contains_object"]
-        both_kept = np.reshape(verdicts, (-1, 2)).all(axis=1)
+        both_kept = map(all, in_blocks(verdicts, 2))
 
         selections: dict[int, list[np.ndarray]] = {row: [] for row in rows}
         for pair in itertools.compress(found, both_kept):

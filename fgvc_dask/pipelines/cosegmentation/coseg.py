@@ -67,9 +67,8 @@ def coseg(
     mask_folders = [files.absolute(folder) for folder in (truth, examples) if folder is not None]
     listed = read_groups(images, skip=mask_folders)
     marked = None if examples is None else MaskFolder.read(examples, listed)
-    is_file = isinstance(recipe, str | os.PathLike) and Path(recipe).is_file()
     outputs = MaskOutputs.checked(
-        [images, examples, recipe if is_file else None],
+        [images, examples, _recipe_file(recipe)],
         listed,
         store=store,
         examples=marked,
@@ -86,6 +85,10 @@ def coseg(
     job = Job(JOB, settings, arrange, stages, MOST_PER_BLOCK, is_outdated=taught.differ_from)
     then = functools.partial(deliver, outputs)
     return Result(run_job(job, listed, store, overwrite=overwrite, options=cluster, then=then))
+
+
+def _recipe_file(recipe: RecipeSource) -> Location | None:
+    return recipe if isinstance(recipe, str | os.PathLike) and Path(recipe).is_file() else None
 
 
 def _stages(recipe: Recipe, taught: Examples, run: Run) -> dict[str, Any]:
