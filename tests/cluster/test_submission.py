@@ -52,7 +52,8 @@ def test_what_would_fail_late_is_named_early(servers, scenes, tmp_path, monkeypa
 def test_dasks_own_setting_relative_paths_and_a_late_worker(servers, scenes, segmented, tmp_path):
     scheduler = servers.scheduler()
     environment = os.environ | {"DASK_SCHEDULER_ADDRESS": servers.address}
-    client = servers.client("coseg", "scenes", "s", "--masks", "m", cwd=tmp_path, env=environment)
+    command = "coseg", "scenes", "s", "--masks", "m", "--truth", segmented.parent / "truth"
+    client = servers.client(*command, cwd=tmp_path, env=environment)
     worker = servers.worker()
     finish(client)
     assert_same_results(tmp_path / "s", segmented)

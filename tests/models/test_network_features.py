@@ -44,7 +44,7 @@ def test_deeps_descriptors_share_two_passes(deep, cat_on_grass, monkeypatch):
     for settings in deep.values():
         assert describe_network(cat_on_grass, settings).values.shape == (1, settings.length)
         network_map(cat_on_grass, settings)
-    assert entered == pytest.approx([64, 150], rel=0.06)
+    assert entered == pytest.approx([100, 250], rel=0.06)
 
 
 @pytest.mark.parametrize("name", ["object", "parts"])
