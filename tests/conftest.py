@@ -26,7 +26,9 @@ def threads():
     """A real scheduler whose worker is in this process, so that a test can watch what it does."""
     options = {"n_workers": 1, "threads_per_worker": 1, "memory_limit": 0, "host": "127.0.0.1"}
     with (
-        LocalCluster(processes=False, protocol="tcp", dashboard_address=None, **options) as cluster,
+        LocalCluster(
+            processes=False, protocol="tcp", dashboard_address="127.0.0.1:0", **options
+        ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client

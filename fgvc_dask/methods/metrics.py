@@ -55,15 +55,6 @@ def confusions(truth: np.ndarray, predicted: np.ndarray, names: np.ndarray) -> l
     return [{"label": a, "predicted": b, "images": n} for (a, b), n in pairs.most_common()]
 
 
-def doubt(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(n,) in 0..1: the likeliest other class's share of the chance that it and the label have."""
-    rows, others = np.arange(len(labels)), probabilities.astype(float)
-    own = others[rows, labels] + 1e-30
-    others[rows, labels] = 0
-    rival = others.max(axis=1)
-    return rival / (rival + own)
-
-
 def answered(confidence: np.ndarray, correct: np.ndarray, threshold: float) -> dict[str, Any]:
     """The share of images whose confidence reaches a threshold, and how many of those are right."""
     reached = confidence >= threshold

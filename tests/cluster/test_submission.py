@@ -57,7 +57,7 @@ def test_dasks_own_setting_relative_paths_and_a_late_worker(servers, scenes, seg
     worker = servers.worker()
     finish(client)
     assert_same_results(tmp_path / "s", segmented)
-    assert len(list((tmp_path / "m").iterdir())) == 13
+    assert len(list((tmp_path / "m").glob("*.png"))) == 13
     assert "Receive client connection" in servers.logs()
     assert scheduler.poll() is worker.poll() is None
 

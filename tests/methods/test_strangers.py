@@ -3,7 +3,7 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
-from fgvc_dask.methods import embedding, metrics
+from fgvc_dask.methods import embedding
 from fgvc_dask.methods.strangers import Familiarity, Signs, likeness
 
 
@@ -49,8 +49,3 @@ def test_an_embedding_is_short_whatever_the_classes(rng, classes):
     embedded = embedding.Embedder.fit(sketches).embed(rng.dirichlet(np.ones(classes), 9), sketches)
     assert embedded.shape[1] == embedding.length(classes) <= 512
     np.testing.assert_allclose(np.linalg.norm(embedded, axis=1), 1, atol=1e-5)
-
-
-def test_doubt_weighs_the_label_against_its_likeliest_rival():
-    probabilities = np.array([[0.6, 0.3, 0.1]] * 3)
-    np.testing.assert_allclose(metrics.doubt(probabilities, np.arange(3)), [1 / 3, 2 / 3, 6 / 7])

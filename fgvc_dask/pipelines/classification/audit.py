@@ -61,7 +61,7 @@ def audit(
         Finding(
             images.path[row],
             issue,
-            round(float(score), 6),
+            round(float(score), 9),
             images.label[row],
             names[issue][other] if issue in names else None,
         )

@@ -71,7 +71,7 @@ def _score(
     }
     audit = {
         "suggested": among_classes.argmax(axis=1),
-        "doubt": metrics.doubt(among_classes, labels.label[rows]),
+        "doubt": 1 - among_classes[np.arange(len(rows)), labels.label[rows]].astype(float),
         "familiarity": familiar,
     }
     embedded = {"vectors": witnesses.appearance.load_embedder().embed(probabilities, sketches)}
