@@ -10,6 +10,7 @@ import numpy as np
 from fgvc_dask.methods import views
 from fgvc_dask.methods.covariances import Covariance
 from fgvc_dask.methods.encoders import unit
+from fgvc_dask.methods.object_finder import MAP_SIZE
 from fgvc_dask.methods.tokens import Tokens
 from fgvc_dask.methods.views import WHOLE, Window
 from fgvc_dask.models.scenes import Features, Scene
@@ -17,7 +18,6 @@ from fgvc_dask.networks.network import Network, Passage
 from fgvc_dask.recipes import pretrained
 
 VERSION = 2  #: part of the store's keys: raise it when the same settings give other vectors
-_MAP_SIDE = 64
 _RANKING_SIDE = 128  # at which a map is cropped to rank a window's patches
 Evidence = tuple[np.ndarray, np.ndarray]  #: places (n, 2) in a window, and their shares of a score
 
@@ -38,7 +38,7 @@ def network_map(scene: Scene, settings: pretrained.Network) -> np.ndarray:
     """A scene's `object_map`, from the network's glance."""
     size = settings.glance if settings.view == "object" else settings.size
     objectness = _look_at_whole(scene, settings, size).objectness
-    return np.rint(255 * cv2.resize(objectness, (_MAP_SIDE, _MAP_SIDE))).astype(np.uint8)
+    return np.rint(255 * cv2.resize(objectness, (MAP_SIZE, MAP_SIZE))).astype(np.uint8)
 
 
 class _Look:

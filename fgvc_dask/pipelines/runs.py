@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fgvc_dask.errors import DamagedStore
-from fgvc_dask.pipelines.blocks import Filling, Order, Share, block_size
+from fgvc_dask.pipelines.blocks import Filling, Order, Share, block_size, in_blocks
 from fgvc_dask.pipelines.cluster.session import Cluster, WorkerCrashed
 from fgvc_dask.pipelines.cluster.tasks import Call
 from fgvc_dask.storage.catalogue import Catalogue, KeyIndex, mixed
 from fgvc_dask.storage.image_tables import IMAGES, catalogue_layout, write_catalogue
-from fgvc_dask.storage.stages import key_of
+from fgvc_dask.storage.stages import key_of, number_of
 from fgvc_dask.storage.store import Store
 from fgvc_dask.storage.tables import Column, Layout, Table
 
@@ -82,7 +82,7 @@ class Run:
         tables, earlier, shares = {}, {}, dict[int, dict[str, Share]]()
         for output in outputs:
             keys = self.row_keys(output)
-            by_block = np.split(keys, range(self.block_size, len(keys), self.block_size))
+            by_block = in_blocks(keys, self.block_size)
             made_from = {block: part for block, part in enumerate(by_block) if part.any()}
             layout = Layout(output.columns, len(keys), self.block_size, made_from)
             tables[output.name] = self.table(output.name, layout, keys)
@@ -113,7 +113,7 @@ class Run:
         shapes = {
             name: [np.dtype(c.dtype).str, *c.dims.values()] for name, c in output.columns.items()
         }
-        keys = mixed(self.contents, int(key_of(output.settings, shapes)[:15], 16))
+        keys = mixed(self.contents, number_of(output.settings, shapes))
         if output.per_row is not None:
             keys = mixed(keys, output.per_row)
         wanted = self.contents != 0

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from fgvc_dask.methods.segmentation.cuts import outline, resize_mask
+from fgvc_dask.pipelines.blocks import in_blocks
 from fgvc_dask.reports.tiles import Tile, each, embed, pixels
 from fgvc_dask.storage.catalogue import Catalogue
 from fgvc_dask.storage.masks import unpack_mask
@@ -109,8 +110,7 @@ def _tiles(store: Store, images: Catalogue, found: _Findings, rows: np.ndarray) 
         return Tile(images.name[row], source, found.caption(row), not found.kept[row])
 
     tiles = dict[int, Tile]()
-    for start in range(0, len(rows), 32):  # so that few full-size masks are held at once
-        part = rows[start : start + 32]
+    for part in in_blocks(rows, 32):  # so that few full-size masks are held at once
         masks = zip(part, store.stage("masks").take(part, "bits")["bits"], strict=True)
         tiles |= dict(zip(part, each(lambda pair: tile(*pair), masks), strict=True))
     return tiles

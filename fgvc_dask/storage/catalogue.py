@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fgvc_dask.storage.images import NO_BOX, TEXT, Image
+from fgvc_dask.storage.images import NO_BOX, Image
+from fgvc_dask.storage.zarr_files import TEXT
 
 _AT_ONCE = 4096  # rows that are Python objects at a time
 _DTYPES: dict[Any, Any] = {str: TEXT, int: np.int64}

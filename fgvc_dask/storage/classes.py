@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from fgvc_dask.storage.images import TEXT, printable
+from fgvc_dask.storage.images import printable
+from fgvc_dask.storage.zarr_files import TEXT
 
 _LEAST_LETTERS = 3  # in shorter names, such as the letters A and a, case is what tells them apart
 log = logging.getLogger(__name__)

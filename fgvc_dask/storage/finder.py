@@ -11,7 +11,8 @@ from fgvc_dask.storage import files, pictures
 from fgvc_dask.storage.classes import class_name
 from fgvc_dask.storage.files import Entry
 from fgvc_dask.storage.folders import is_store
-from fgvc_dask.storage.images import TEXT, printable
+from fgvc_dask.storage.images import printable
+from fgvc_dask.storage.zarr_files import TEXT
 
 _DEPTH = 3  # of the folders beside a list in which bare names are sought
 _AT_ONCE = 4096

@@ -1,8 +1,6 @@
 """Which files below a folder are a user's images."""
 
 import logging
-import os
-import posixpath
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fgvc_dask.errors import Error
-from fgvc_dask.storage import files, pictures
+from fgvc_dask.storage import files, pictures, places
 from fgvc_dask.storage.catalogue import Catalogue
 from fgvc_dask.storage.files import Entry
 from fgvc_dask.storage.images import Image
@@ -34,8 +32,10 @@ class Survey:
     def __init__(self, root: str, parts: Iterable[str] = (), shown_as: str = "") -> None:
         self.root = root
         self._prefix = shown_as
-        self._parts = {_real(part) for part in parts}
-        self._above = {folder for part in (_real(root), *self._parts) for folder in _upwards(part)}
+        self._parts = {places.real(part) for part in parts}
+        self._above = {
+            folder for part in (places.real(root), *self._parts) for folder in places.upwards(part)
+        }
         self._passed_over = Counter[str]()  # by the kind of picture
         self._examples: dict[str, str] = {}
 
@@ -70,8 +70,8 @@ class Survey:
 
     def _may_enter(self, folder: Entry) -> bool:
         if folder.is_link:
-            target = _real(folder.location)
-            if target in self._above or not self._parts.isdisjoint(_upwards(target)):
+            target = places.real(folder.location)
+            if target in self._above or not self._parts.isdisjoint(places.upwards(target)):
                 _warn_of_link(folder)
                 return False
         return _is_open(folder)
@@ -79,10 +79,10 @@ class Survey:
 
 def subfolders(parent: str) -> list[Entry]:
     """Without stores, which users keep beside their classes, or links back to a folder above."""
-    above = set(_upwards(_real(parent)))
+    above = set(places.upwards(places.real(parent)))
     found = []
     for folder in files.each_entry(parent, folders_only=True, hidden=True):
-        if folder.is_link and _real(folder.location) in above:
+        if folder.is_link and places.real(folder.location) in above:
             _warn_of_link(folder)
         elif _is_open(folder):
             found.append(folder)
@@ -125,14 +125,3 @@ def _warn_of_link(link: Entry) -> None:
     log.warning(
         "%s is a link to images that are listed elsewhere, so it is not used", link.location
     )
-
-
-def _real(location: str) -> str:
-    return location if files.is_url(location) else files.absolute(os.path.realpath(location))
-
-
-def _upwards(folder: str) -> Iterator[str]:
-    """A folder, and each one that holds it."""
-    yield folder
-    while (parent := posixpath.dirname(folder)) != folder:
-        yield (folder := parent)

@@ -14,7 +14,6 @@ from fgvc_dask.storage import files, limits, pictures
 from fgvc_dask.storage.files import Entry
 from fgvc_dask.storage.pictures import Picture
 
-TEXT = np.dtypes.StringDType()
 NO_BOX = (math.nan,) * 4
 _DIGEST_PIXELS = 150_000  # enough to tell pictures apart, and quick to decode from a large JPEG
 

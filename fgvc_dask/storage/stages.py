@@ -4,6 +4,7 @@ Record 0 lists the stage's own files and its blocks' keys, and record ``b + 1`` 
 ``b``. Every read checks the key and the CRCs, so it never mixes two results.
 """
 
+import functools
 import hashlib
 import json
 import zlib
@@ -25,6 +26,11 @@ def key_of(*inputs: Any) -> str:
     """A short digest of everything that something is made from: JSON values, and arrays."""
     text = json.dumps(inputs, sort_keys=True, default=_array_digest)
     return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def number_of(*inputs: Any) -> int:
+    """A key that fits in an array of keys."""
+    return int(key_of(*inputs)[:15], 16)
 
 
 def _array_digest(array: np.ndarray) -> str:
@@ -132,6 +138,12 @@ class Stage:
                 return data
             state = "damaged"
         raise _damaged(f"{self.store}/{self.name}/{path}", state)
+
+
+@functools.lru_cache(maxsize=48)
+def cached_arrays(stage: Stage) -> Arrays:
+    """`Stage.load`, read once by each process, for the many tasks that share a stage."""
+    return stage.load()
 
 
 def _damaged(location: str, state: str) -> DamagedStore:

@@ -4,7 +4,6 @@ Each channel's mean vectors tell a stranger, and the main axes of all give the e
 """
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,12 +13,11 @@ from fgvc_dask.methods import embedding, strangers
 from fgvc_dask.methods.embedding import Embedder
 from fgvc_dask.methods.learners import FEWEST_FOLDS
 from fgvc_dask.models.classifier import EMBEDDER
-from fgvc_dask.models.saved import Arrays
 from fgvc_dask.pipelines.classification.regression import LabelledVectors
 from fgvc_dask.pipelines.classification.splits import load_labels
 from fgvc_dask.pipelines.cluster.tasks import task
 from fgvc_dask.pipelines.runs import Run
-from fgvc_dask.storage.stages import Stage
+from fgvc_dask.storage.stages import Stage, cached_arrays
 
 _VERSION = 2
 _IMAGES_FOR_AXES = 600
@@ -45,8 +43,10 @@ class Means:
     def likeness(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """Of these rows' vectors, to means that they have no part in."""
         fold = load_labels(self.vectors.labels).fold[rows]
-        found = strangers.likeness(vectors, _arrays(self.final)["centres"])
-        for number, centres in enumerate(_arrays(self.held_out)["centres"] if self.count else ()):
+        found = strangers.likeness(vectors, cached_arrays(self.final)["centres"])
+        for number, centres in enumerate(
+            cached_arrays(self.held_out)["centres"] if self.count else ()
+        ):
             held = (fold >= 0) & (fold % FEWEST_FOLDS == number)
             found[held] = strangers.likeness(vectors[held], centres)
         return found
@@ -78,7 +78,7 @@ class Appearance:
         return {name: table.column("vectors", rows).astype("f4") for name, table in tables.items()}
 
     def load_embedder(self) -> Embedder:
-        return Embedder(**_arrays(self.embedder))
+        return Embedder(**cached_arrays(self.embedder))
 
 
 def learn_appearance(run: Run, channels: Sequence[LabelledVectors], labels: Stage) -> Appearance:
@@ -100,8 +100,3 @@ def _fit_embedder(appearance: Appearance, rows: np.ndarray) -> None:
     sketches = embedding.sketch(list(appearance.read(rows).values()), len(rows))
     arrays, dims = dataclasses.asdict(Embedder.fit(sketches)), ["sketch_value", "axis"]
     appearance.embedder.save({name: (dims[: a.ndim], a) for name, a in arrays.items()})
-
-
-@functools.lru_cache(maxsize=32)
-def _arrays(stage: Stage) -> Arrays:
-    return stage.load()

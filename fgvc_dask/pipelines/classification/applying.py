@@ -2,17 +2,19 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fgvc_dask.errors import Error, UnreadableImage
 from fgvc_dask.methods.heatmaps import overlay
 from fgvc_dask.models.classifier import BATCH, Classifier, Vectors
+from fgvc_dask.pipelines.blocks import in_blocks
 from fgvc_dask.pipelines.classification.pixels import load_pixels
-from fgvc_dask.pipelines.options import ClusterOptions, given
+from fgvc_dask.pipelines.dispatch import apply_to_each
+from fgvc_dask.pipelines.options import ClusterOptions
 from fgvc_dask.pipelines.threads import single_threaded
 from fgvc_dask.recipes.classification import Recipe
 from fgvc_dask.storage import pictures
@@ -25,7 +27,6 @@ from fgvc_dask.storage.output_pictures import OutputPicture
 from fgvc_dask.storage.store import Store
 
 _WORTH_A_CLUSTER = 200  # images; fewer are done before a local cluster would have started
-Item = TypeVar("Item")
 
 
 class Prediction(NamedTuple):
@@ -95,30 +96,20 @@ class OpenClassifier:
         self, requests: Sequence[Request], top: int, options: ClusterOptions
     ) -> list[list[Prediction]]:
         """Each image's ``top`` classes. With no options, a few are labelled in this process."""
-        if not given(options) and len(requests) < _WORTH_A_CLUSTER:
-            return self.label_here(requests, top)
-        # Dask takes a second to import, which a few images should not wait for.
-        from fgvc_dask.pipelines.cluster.checks import check_access
-        from fgvc_dask.pipelines.cluster.session import open_cluster
-        from fgvc_dask.pipelines.cluster.tasks import Call
-        from fgvc_dask.pipelines.inventory import CRASHES, map_images
-
-        def at(rows: np.ndarray) -> list[Request]:
-            return [requests[row] for row in rows]
-
-        with open_cluster(options) as cluster:
-            check_access(cluster.client, [request.image for request in requests], [])
-            call, rows = Call(_label, self, top), np.arange(len(requests))
-            blocks = map_images(cluster, "Predicting", call, rows, at, lambda r: r.failed(CRASHES))
-            return [answer for _, answers in blocks for answer in answers]
+        return apply_to_each(
+            "Predicting",
+            _label,
+            (self, top),
+            requests,
+            images=[request.image for request in requests],
+            failed=Request.failed,
+            worth_a_cluster=_WORTH_A_CLUSTER,
+            options=options,
+        )
 
     def label_here(self, requests: Sequence[Request], top: int) -> list[list[Prediction]]:
         with single_threaded():
             return _label(self, top, requests)
-
-
-def batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
-    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
 
 
 @functools.lru_cache(maxsize=1)
@@ -134,7 +125,7 @@ def _load_on_worker(location: str, run: str) -> Classifier:
 
 def _label(model: OpenClassifier, top: int, requests: Sequence[Request]) -> list[list[Prediction]]:
     classifier, answers = model.classifier, []
-    for batch in batches(requests):
+    for batch in in_blocks(requests, BATCH):
         described = [_describe(classifier, request) for request in batch]
         usable = [vectors for vectors in described if not isinstance(vectors, str)]
         probabilities = iter(classifier.probabilities(usable) if usable else ())

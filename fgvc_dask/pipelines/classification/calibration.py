@@ -16,8 +16,8 @@ from fgvc_dask.pipelines.classification.splits import Labels, load_labels
 from fgvc_dask.pipelines.cluster.tasks import task
 from fgvc_dask.pipelines.runs import Run
 from fgvc_dask.recipes.classification import Recipe
-from fgvc_dask.storage.images import TEXT
 from fgvc_dask.storage.stages import Stage
+from fgvc_dask.storage.zarr_files import TEXT
 
 _VERSION = 1
 _MOST_ROWS, _MOST_LOGITS = 3000, 10**6  # that are fitted on

@@ -10,7 +10,6 @@ import numpy as np
 from fgvc_dask.methods import linear
 from fgvc_dask.methods.learners import choose_penalty
 from fgvc_dask.models.classifier import parameter_arrays, parameters_from
-from fgvc_dask.models.saved import Arrays
 from fgvc_dask.pipelines.classification import regression
 from fgvc_dask.pipelines.classification.fits import Fit
 from fgvc_dask.pipelines.classification.regression import LabelledVectors
@@ -19,7 +18,7 @@ from fgvc_dask.pipelines.cluster.tasks import task
 from fgvc_dask.pipelines.runs import Run
 from fgvc_dask.recipes.channels import Channel
 from fgvc_dask.recipes.classification import Recipe
-from fgvc_dask.storage.stages import Stage
+from fgvc_dask.storage.stages import Stage, cached_arrays
 from fgvc_dask.storage.tables import Table
 
 _VERSION = 1
@@ -42,7 +41,10 @@ class Trial:
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         """For rising rows that it covers."""
-        scores, in_trial = _arrays(self.scores), load_labels(self.vectors.labels).in_trial[rows]
+        scores, in_trial = (
+            cached_arrays(self.scores),
+            load_labels(self.vectors.labels).in_trial[rows],
+        )
         logits = np.empty((len(rows), scores["logits"].shape[1]), np.float32)
         logits[in_trial] = scores["logits"][np.searchsorted(scores["row"], rows[in_trial])]
         if self.classifier and not in_trial.all():
@@ -168,8 +170,3 @@ def _logits(table: Table, rows: np.ndarray, classifier: Stage) -> np.ndarray:
 @functools.lru_cache(maxsize=16)
 def _parameters(stage: Stage) -> np.ndarray:
     return parameters_from(stage.load())
-
-
-@functools.lru_cache(maxsize=16)
-def _arrays(stage: Stage) -> Arrays:
-    return stage.load()

@@ -7,6 +7,7 @@ similar ones, and each cell is searched by a task of its own.
 import numpy as np
 
 from fgvc_dask.methods import copies
+from fgvc_dask.pipelines.blocks import in_blocks
 from fgvc_dask.pipelines.cluster.session import Cluster
 from fgvc_dask.pipelines.cluster.tasks import Call
 from fgvc_dask.pipelines.runs import Run
@@ -25,7 +26,7 @@ def find_copies(run: Run, fingerprints: Table) -> tuple[np.ndarray, np.ndarray]:
     A row is paired with a few earlier ones at most, which is enough to join up each family.
     """
     rows = np.flatnonzero(run.images.usable)
-    slabs = np.split(rows, range(PER_SLAB, len(rows), PER_SLAB))
+    slabs = in_blocks(rows, PER_SLAB)
     sketches = np.concatenate(run.cluster.map("", Call(_read_sketches, fingerprints), slabs))
     pairs = _candidates(run.cluster, sketches)
     batches = [rows[batch] for batch in _batches(pairs)]
@@ -39,8 +40,8 @@ def _candidates(cluster: Cluster, sketches: np.ndarray) -> np.ndarray:
     """The pairs of sketches that are worth comparing, each once."""
     cells = _cells(cluster, sketches)
     codes = np.empty(0, np.int64)
-    for start in range(0, len(cells), 128):  # in waves, which keeps each graph small
-        wave = [(members, sketches[members]) for members in cells[start : start + 128]]
+    for some_cells in in_blocks(cells, 128):  # in waves, which keeps each graph small
+        wave = [(members, sketches[members]) for members in some_cells]
         found = np.concatenate(cluster.map("", Call(_search_cell), wave))
         codes = np.union1d(codes, found[:, 0].astype(np.int64) * len(sketches) + found[:, 1])
     return np.column_stack(np.divmod(codes, len(sketches)))
@@ -51,7 +52,7 @@ def _cells(cluster: Cluster, sketches: np.ndarray) -> list[np.ndarray]:
     if len(sketches) <= ALL_AT_ONCE:
         return [np.arange(len(sketches))]
     centres = copies.cell_centres(sketches, len(sketches) // PER_CELL)
-    slabs = np.split(sketches, range(PER_SLAB, len(sketches), PER_SLAB))
+    slabs = in_blocks(sketches, PER_SLAB)
     nearest = np.concatenate(cluster.map("", Call(copies.nearest_cells, centres), slabs))
     members = np.argsort(nearest.ravel(), kind="stable") // nearest.shape[1]
     return np.split(members, np.cumsum(np.bincount(nearest.ravel()))[:-1])
@@ -62,11 +63,8 @@ def _batches(pairs: np.ndarray) -> list[np.ndarray]:
     slabs = pairs // PER_SLAB
     order = np.lexsort(slabs.T)
     changes = np.flatnonzero(np.diff(slabs[order], axis=0).any(axis=1)) + 1
-    return [
-        group[start : start + _PAIRS_PER_TASK]
-        for group in np.split(pairs[order], changes)
-        for start in range(0, len(group), _PAIRS_PER_TASK)
-    ]
+    groups = np.split(pairs[order], changes)
+    return [batch for group in groups for batch in in_blocks(group, _PAIRS_PER_TASK)]
 
 
 def _read_sketches(fingerprints: Table, rows: np.ndarray) -> np.ndarray:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
 
 from fgvc_dask.methods import embedding
-from fgvc_dask.pipelines.blocks import Block
-from fgvc_dask.pipelines.classification.applying import OpenClassifier, batches
+from fgvc_dask.models.classifier import BATCH
+from fgvc_dask.pipelines.blocks import Block, in_blocks
+from fgvc_dask.pipelines.classification.applying import OpenClassifier
 from fgvc_dask.pipelines.classification.description import vector_columns
 from fgvc_dask.pipelines.classification.fits import Fit
 from fgvc_dask.pipelines.classification.pixels import load_pixels
@@ -73,7 +74,7 @@ def _stages(opened: OpenClassifier, run: Run) -> dict[str, Any]:
 
 def _encode(opened: OpenClassifier, block: Block) -> Iterator[dict[str, Row]]:
     classifier, recipe = opened.classifier, opened.recipe
-    for batch in batches(block.images):
+    for batch in in_blocks(block.images, BATCH):
         pixels = (load_pixels(image, recipe.enough_pixels) for image in batch)
         scenes = map(classifier.describer.scene, pixels)
         described = [classifier.vectors(scene, classifier.channels) for scene in scenes]

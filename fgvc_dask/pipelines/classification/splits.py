@@ -85,10 +85,9 @@ def arrange(images: Catalogue) -> None:
     and one data set gives one model, however it is listed.
     """
     images.error = check_images(images).error
-    untaught = images.usable & (class_numbers(images.label, training_classes(images)) < 0)
-    images.error[untaught] = "its class has no training images"
-    images.split[images.usable & (images.split == "")] = "holdout"
     label = class_numbers(images.label, training_classes(images))
+    images.error[images.usable & (label < 0)] = "its class has no training images"
+    images.split[images.usable & (images.split == "")] = "holdout"
     rank = np.where(images.usable, images.split == "test", 2)
     order = np.lexsort((label, images.contents(), rank))
     left_out = order[np.count_nonzero(images.usable) :]

@@ -19,11 +19,12 @@ from fgvc_dask.models.cosegmentation.by_pairs import ByPairs, Matched
 from fgvc_dask.models.cosegmentation.cosegmenter import method_of
 from fgvc_dask.pipelines.blocks import in_blocks
 from fgvc_dask.pipelines.cluster.tasks import Call, task
-from fgvc_dask.pipelines.cosegmentation.graphs import graph_key, number_of
+from fgvc_dask.pipelines.cosegmentation.graphs import graph_key
 from fgvc_dask.pipelines.cosegmentation.groups import Groups
 from fgvc_dask.pipelines.runs import Run
 from fgvc_dask.recipes.cosegmentation import Recipe
 from fgvc_dask.storage.catalogue import mixed
+from fgvc_dask.storage.stages import number_of
 from fgvc_dask.storage.tables import Column, Layout, Row, Table
 
 ALIGNMENTS = "alignments"

@@ -1,7 +1,6 @@
 """The first stage: each image's graph of superpixels, and what its method needs to know of them."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -34,11 +33,6 @@ def as_columns(fields: dict[str, Field]) -> dict[str, Column]:
         name: Column(*field, compress=np.dtype(field.dtype).kind != "f")
         for name, field in fields.items()
     }
-
-
-def number_of(*inputs: Any) -> int:
-    """A key that fits in an array of keys."""
-    return int(key_of(*inputs)[:15], 16)
 
 
 def _describe_block(recipe: Recipe, block: Block) -> Iterator[dict[str, Row]]:

@@ -1,6 +1,5 @@
 """Each group's model, fitted on a bounded sample of it and on its examples."""
 
-import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -16,13 +15,13 @@ from fgvc_dask.models.cosegmentation.method import Marked, Method
 from fgvc_dask.pipelines.blocks import in_blocks
 from fgvc_dask.pipelines.cluster.tasks import Call
 from fgvc_dask.pipelines.cosegmentation.examples import load_example
-from fgvc_dask.pipelines.cosegmentation.graphs import as_columns, graph_key, number_of
+from fgvc_dask.pipelines.cosegmentation.graphs import as_columns, graph_key
 from fgvc_dask.pipelines.cosegmentation.saved import GROUPS, MODELS
 from fgvc_dask.pipelines.runs import Run
 from fgvc_dask.recipes.cosegmentation import Recipe
 from fgvc_dask.storage.catalogue import Catalogue
 from fgvc_dask.storage.image_tables import read_images
-from fgvc_dask.storage.stages import Stage
+from fgvc_dask.storage.stages import Stage, cached_arrays, number_of
 from fgvc_dask.storage.tables import Layout, Row, Table
 from fgvc_dask.storage.truth import TrueMask
 
@@ -38,7 +37,7 @@ class Groups:
 
     def bounds(self) -> np.ndarray:
         """Group ``g`` has the rows from ``bounds[g]`` to ``bounds[g + 1]``."""
-        return _bounds(self.index)
+        return cached_arrays(self.index)["bounds"]
 
     def numbers(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         """The group of each usable row."""
@@ -76,7 +75,7 @@ def fit_groups(
 ) -> tuple[Groups, np.ndarray]:
     """Fit the models that the store lacks. Also returns the key of what each was made from."""
     index = _save_index(run)
-    bounds, contents = _bounds(index), run.images.pixel_keys()
+    bounds, contents = cached_arrays(index)["bounds"], run.images.pixel_keys()
     taught = _examples_by_group(examples, bounds, contents)
     samples = [
         _sample(contents, start, stop, recipe.group.sample)
@@ -99,11 +98,6 @@ def fit_groups(
     fit = Call(_Fitting(recipe, run.catalogue, graphs, models, earlier).fit_block)
     run.cluster.map("Fitting groups", fit, enumerate(in_blocks(orders, per_task)))
     return Groups(index, models), keys
-
-
-@functools.lru_cache(maxsize=4)
-def _bounds(index: Stage) -> np.ndarray:
-    return index.load()["bounds"]
 
 
 def _save_index(run: Run) -> Stage:

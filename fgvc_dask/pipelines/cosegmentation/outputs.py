@@ -14,6 +14,7 @@ import numpy as np
 from fgvc_dask.errors import Error
 from fgvc_dask.methods.segmentation.matting import cut_out
 from fgvc_dask.methods.segmentation.scores import agreement, boundary_iou
+from fgvc_dask.pipelines.blocks import in_blocks
 from fgvc_dask.storage import coco as coco_format
 from fgvc_dask.storage import files, places
 from fgvc_dask.storage.files import Location
@@ -154,7 +155,7 @@ class MaskOutputs:
         self, orders: Sequence[_Order], read_masks: ReadMasks, map_blocks: MapBlocks
     ) -> list[_Receipt]:
         title = "Writing PNG files" if self.masks or self.cutouts else "Reading the masks"
-        blocks = [orders[start : start + _PER_BLOCK] for start in range(0, len(orders), _PER_BLOCK)]
+        blocks = in_blocks(orders, _PER_BLOCK)
         done = map_blocks(title, functools.partial(_carry_out_block, read_masks), blocks)
         for picture in (p for order in orders[:1] for p in (order.mask, order.cutout) if p):
             if not places.is_taken(picture.location):

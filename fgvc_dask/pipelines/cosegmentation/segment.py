@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import logging
 import math
 import os
@@ -17,8 +16,8 @@ from fgvc_dask.errors import Error, UnreadableImage
 from fgvc_dask.models.cosegmentation.cosegmenter import ENOUGH_PIXELS, Cosegmenter, Outline
 from fgvc_dask.pipelines.cosegmentation.outputs import Cut, MaskOutputs
 from fgvc_dask.pipelines.cosegmentation.saved import load_cosegmenter
-from fgvc_dask.pipelines.options import ClusterOptions, given
-from fgvc_dask.pipelines.threads import single_threaded
+from fgvc_dask.pipelines.dispatch import apply_to_each
+from fgvc_dask.pipelines.options import ClusterOptions
 from fgvc_dask.storage import files, places
 from fgvc_dask.storage.catalogue import Catalogue
 from fgvc_dask.storage.datasets import read_inputs
@@ -145,23 +144,20 @@ def _list_images(inputs: Sequence[Location], group: str, truth: Location | None)
 def _segment_all(
     cosegmenter: Cosegmenter, listed: Catalogue, options: ClusterOptions
 ) -> list[Segment]:
-    if not given(options) and len(listed) < _WORTH_A_CLUSTER:
-        with single_threaded():
-            return _segment_block(cosegmenter, listed)
-    # Dask takes a second to import, which a few images should not wait for.
-    from fgvc_dask.pipelines.cluster.checks import check_access
-    from fgvc_dask.pipelines.cluster.session import open_cluster
-    from fgvc_dask.pipelines.cluster.tasks import Call
-    from fgvc_dask.pipelines.inventory import CRASHES, map_images
+    return apply_to_each(
+        "Cutting masks",
+        _segment_block,
+        (cosegmenter,),
+        listed,
+        images=listed,
+        failed=_failed,
+        worth_a_cluster=_WORTH_A_CLUSTER,
+        options=options,
+    )
 
-    def crashed(image: Image) -> Segment:
-        return Segment(image.left_out(CRASHES))
 
-    with open_cluster(options) as cluster:
-        check_access(cluster.client, listed, [])
-        call, rows = Call(_segment_block, cosegmenter), np.arange(len(listed))
-        blocks = map_images(cluster, "Cutting masks", call, rows, listed.take, crashed)
-        return list(itertools.chain.from_iterable(found for _, found in blocks))
+def _failed(image: Image, reason: str) -> Segment:
+    return Segment(image.left_out(reason))
 
 
 def _segment_block(cosegmenter: Cosegmenter, images: Iterable[Image]) -> list[Segment]:
@@ -170,7 +166,7 @@ def _segment_block(cosegmenter: Cosegmenter, images: Iterable[Image]) -> list[Se
         try:
             found.append(_segment_image(cosegmenter, image))
         except UnreadableImage as error:
-            found.append(Segment(image.left_out(str(error))))
+            found.append(_failed(image, str(error)))
     return found
 
 
