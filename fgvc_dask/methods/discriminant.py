@@ -13,9 +13,8 @@ import scipy.sparse
 from fgvc_dask.methods import linear, ridge
 from fgvc_dask.methods.linear import Examples
 
-MOST_CLASSES = (
-    2000  #: beyond which the map costs too much, and ridge's outputs are left as they are
-)
+#: Beyond this the map costs too much, and ridge's outputs are left as they are.
+MOST_CLASSES = 2000
 _LEAST_SCATTER = 1e-3  # of the total in any direction: less is rounding, or an unfinished descent
 
 
@@ -88,13 +87,14 @@ class Sharpening:
 
 
 class PrimalSolver(ridge.PrimalSolver):
-    def held_out(self, penalty: float, held: np.ndarray) -> np.ndarray:
-        fold = self._examples.take(held)
-        others = self._equations - ridge.NormalEquations.of(fold, self._equations.origin)
-        return linear.logits(fold.x, _solve(others, penalty))
-
-    def parameters(self, penalty: float) -> np.ndarray:
-        return _solve(self._equations, penalty)
+    def _solve(self, equations: ridge.NormalEquations, penalty: float) -> np.ndarray:
+        """The discriminant's parameters. Ridge's equations already hold each class's sum."""
+        parameters = equations.solve(penalty)
+        sums = equations.sums.T / ridge.TARGET
+        weights = np.where(sums[:, -1] > 1e-5 * sums[:, -1].max(), sums[:, -1], 0)
+        at_origin = linear.logits(equations.origin, parameters)
+        outputs = sums[:, :-1] @ parameters[:-1] + np.outer(weights, at_origin)
+        return Sharpening.fit(ClassSums(outputs, weights)).parameters(parameters)
 
 
 class DualSolver(ridge.DualSolver):
@@ -118,13 +118,3 @@ class DualSolver(ridge.DualSolver):
         fitted = self._examples._replace(x=combination).take(rows)
         outputs = self._targets(rows) - penalty * fitted.x / fitted.weights[:, None]
         return Sharpening.fit(ClassSums.of(fitted._replace(x=outputs)))
-
-
-def _solve(equations: ridge.NormalEquations, penalty: float) -> np.ndarray:
-    """The discriminant's parameters. Ridge's equations already hold each class's sum."""
-    parameters = equations.solve(penalty)
-    sums = equations.sums.T / ridge.TARGET
-    weights = np.where(sums[:, -1] > 1e-5 * sums[:, -1].max(), sums[:, -1], 0)
-    at_origin = linear.logits(equations.origin, parameters)
-    outputs = sums[:, :-1] @ parameters[:-1] + np.outer(weights, at_origin)
-    return Sharpening.fit(ClassSums(outputs, weights)).parameters(parameters)

@@ -71,10 +71,13 @@ class PrimalSolver:
     def held_out(self, penalty: float, held: np.ndarray) -> np.ndarray:
         fold = self._examples.take(held)
         others = self._equations - NormalEquations.of(fold, self._equations.origin)
-        return linear.logits(fold.x, others.solve(penalty))
+        return linear.logits(fold.x, self._solve(others, penalty))
 
     def parameters(self, penalty: float) -> np.ndarray:
-        return self._equations.solve(penalty)
+        return self._solve(self._equations, penalty)
+
+    def _solve(self, equations: NormalEquations, penalty: float) -> np.ndarray:
+        return equations.solve(penalty)
 
 
 class _Solution(NamedTuple):

@@ -38,9 +38,14 @@ def shrink(image: np.ndarray, longest: int) -> np.ndarray:
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
 
 
+def aspect_of(image: np.ndarray) -> float:
+    """Its width over its height, once a long strip is squeezed."""
+    return min(max(image.shape[1] / image.shape[0], 1 / MAX_ASPECT), MAX_ASPECT)
+
+
 def size_at(image: np.ndarray, pixels: float) -> tuple[int, int]:
     """The width and height of the image's shape, at no more than this many pixels."""
-    aspect = min(max(image.shape[1] / image.shape[0], 1 / MAX_ASPECT), MAX_ASPECT)
+    aspect = aspect_of(image)
     return int(math.sqrt(pixels * aspect)), int(math.sqrt(pixels / aspect))
 
 

@@ -142,7 +142,7 @@ def _scaled(rgb: np.ndarray, settings: pretrained.Network, size: int) -> np.ndar
         return views.resize(rgb, size, size)
     patch = settings.load().patch_size
     count = (size / patch) ** 2
-    aspect = np.clip(rgb.shape[1] / rgb.shape[0], 1 / views.MAX_ASPECT, views.MAX_ASPECT)
+    aspect = views.aspect_of(rgb)
     rows = max(round(math.sqrt(count / aspect)), 2)
     columns = max(round(count / rows), 2)
     return views.resize(rgb, patch * columns, patch * rows)

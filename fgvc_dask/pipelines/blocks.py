@@ -15,8 +15,13 @@ from fgvc_dask.storage.tables import Column, Row, Table
 
 def block_size(images: int, most: int = 256) -> int:
     """Images in a task: enough tasks to share out, and few enough to keep them and files large."""
-    hundredth = 1 << (images // 100).bit_length() >> 1  # rounded down to a power of two
+    hundredth = power_of_two_within(images // 100)
     return min(max(hundredth, 8 if images < 200 else 16), most)
+
+
+def power_of_two_within(number: int) -> int:
+    """The largest that is no larger than the number, or 0 for 0."""
+    return 1 << number.bit_length() >> 1
 
 
 def in_blocks(items: Sequence | np.ndarray, size: int) -> list:

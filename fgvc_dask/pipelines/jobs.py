@@ -149,8 +149,9 @@ def _is_up_to_date(job: Job, images: Catalogue, store: Store, cluster: Cluster) 
         return False
     keys, retried = [], []
     for part in store.image_parts():
-        keys.append(_input_keys(part, store)[~inventory.may_be_retried(part)])
-        retried += part.name[inventory.may_be_retried(part)].tolist()
+        may_pass = inventory.may_be_retried(part)
+        keys.append(_input_keys(part, store)[~may_pass])
+        retried += part.name[may_pass].tolist()
     is_retried = np.isin(text_keys(images.name), text_keys(retried))
     stored, given = np.concatenate(keys), _input_keys(images, store)[~is_retried]
     arranged = (lambda keys: keys) if job.order_matters else np.sort

@@ -16,7 +16,7 @@ class Recipe(Settings):
     descriptors: dict[Name, Annotated[Descriptor, Field(discriminator="kind")]]
     channels: tuple[Channel, ...] = Field(min_length=1)
     fusion: Literal["learned", "product"] = "learned"
-    #: The network descriptor that maps the object. By default the training images teach a model to.
+    #: The network descriptor that maps the object. By default the shipped object finder does.
     foreground: str | None = None
 
     @property

@@ -61,6 +61,11 @@ class Catalogue(Sequence[Image]):
         """Which images are not left out."""
         return self.error == ""
 
+    @property
+    def learned(self) -> np.ndarray:
+        """Which images a classifier learns from."""
+        return self.usable & (self.split != "test")
+
     def take(self, rows: np.ndarray | Sequence[int] | slice) -> "Catalogue":
         """Some rows, by their numbers or by a mask. A slice shares this catalogue's memory."""
         return Catalogue(**{name: column[rows] for name, column in self.columns.items()})

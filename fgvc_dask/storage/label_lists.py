@@ -11,7 +11,7 @@ import numpy as np
 
 from fgvc_dask.errors import Error
 from fgvc_dask.storage import files, pictures
-from fgvc_dask.storage.catalogue import Catalogue
+from fgvc_dask.storage.catalogue import Catalogue, text_keys
 from fgvc_dask.storage.classes import class_key, class_name
 from fgvc_dask.storage.finder import finder_for
 from fgvc_dask.storage.images import NO_BOX, Image, printable
@@ -130,8 +130,7 @@ class _ImageList:
                 f"None of the files in {self.sheet.location} exists, such as {catalogue.path[0]} "
                 f"in the column {self.sheet.header[self.path]}: give paths from the list's folder."
             )
-        corners = map(bytes, catalogue.box)
-        keys = np.fromiter(map(hash, zip(catalogue.path, corners, strict=True)), np.int64)
+        keys = text_keys(catalogue.path, map(bytes, catalogue.box))
         _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
         if len(firsts) == len(keys):
             return catalogue, numbers

@@ -42,7 +42,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_SIDEWAYS = (5, 6, 7, 8)
+SIDEWAYS = (5, 6, 7, 8)  #: the EXIF orientations that swap width and height
 _JPEG_END = b"\xff\xd9"
 _MARKER_AFTER_SCANS = re.compile(rb"\xff[^\x00\xc4\xd0-\xd7\xda\xdd\xff]")
 _PIXELS_PER_BAND = 2**22
@@ -268,7 +268,7 @@ def _upright(image: Image.Image, size: tuple[int, int]) -> tuple[Image.Image, tu
         orientation = 1
     if orientation in _TURNS:
         image = image.transpose(_TURNS[orientation])
-    return image, size[::-1] if orientation in _SIDEWAYS else size
+    return image, size[::-1] if orientation in SIDEWAYS else size
 
 
 def _reduction(pixels: float, enough_pixels: float) -> int:

@@ -20,6 +20,7 @@ from fgvc_dask.storage.files import Location
 from fgvc_dask.storage.images import Image
 from fgvc_dask.storage.mask_values import Annotation, interpret, is_cut_out
 from fgvc_dask.storage.picture_names import folded, mask_names
+from fgvc_dask.storage.pictures import SIDEWAYS
 
 _SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".ppm", ".webp", ".jpg", ".jpeg")
 _FORMATS = ("PNG", "BMP", "TIFF", "GIF", "PPM", "WEBP", "JPEG")
@@ -162,7 +163,7 @@ def _upright_size(image: Image) -> tuple[int, int] | None:
         orientation = Pillow.Image.getexif(header).get(ExifTags.Base.Orientation)
     except Exception:  # it is checked again once it has been decoded
         return None
-    is_turned = orientation in (5, 6, 7, 8) and header.format != "TIFF"  # whose size is upright
+    is_turned = orientation in SIDEWAYS and header.format != "TIFF"  # whose size is upright
     return (header.height, header.width) if is_turned else header.size
 
 

@@ -149,7 +149,7 @@ class ByTokens(ByGroup):
     def tokens(self, rgb: np.ndarray) -> Tokens:
         """The network's view of the image, at about its own shape and in whole patches."""
         network = self.recipe.network
-        aspect = np.clip(rgb.shape[1] / rgb.shape[0], 1 / views.MAX_ASPECT, views.MAX_ASPECT)
+        aspect = views.aspect_of(rgb)
         patches = network.size / network.patch_size
         columns = max(round(patches * math.sqrt(aspect)), 2)
         rows = max(round(patches / math.sqrt(aspect)), 2)

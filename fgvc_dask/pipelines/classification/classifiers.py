@@ -41,10 +41,8 @@ class Trial:
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         """For rising rows that it covers."""
-        scores, in_trial = (
-            cached_arrays(self.scores),
-            load_labels(self.vectors.labels).in_trial[rows],
-        )
+        scores = cached_arrays(self.scores)
+        in_trial = load_labels(self.vectors.labels).in_trial[rows]
         logits = np.empty((len(rows), scores["logits"].shape[1]), np.float32)
         logits[in_trial] = scores["logits"][np.searchsorted(scores["row"], rows[in_trial])]
         if self.classifier and not in_trial.all():
@@ -69,7 +67,8 @@ class ChannelStages:
         labels = load_labels(self.vectors.labels)
         logits = np.empty((len(rows), len(labels.classes)), np.float32)
         for trial in self.trials:
-            logits[trial.covers(rows)] = trial.logits(rows[trial.covers(rows)])
+            covered = trial.covers(rows)
+            logits[covered] = trial.logits(rows[covered])
         if (tested := ~labels.learned[rows]).any():
             logits[tested] = _logits(self.vectors.table, rows[tested], self.classifier)
         return logits

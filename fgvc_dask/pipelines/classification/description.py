@@ -15,7 +15,7 @@ from fgvc_dask.methods.object_finder import MAP_SIZE
 from fgvc_dask.models import vectorisers
 from fgvc_dask.models.describer import Describer, description_settings
 from fgvc_dask.models.scenes import Features, Scene
-from fgvc_dask.pipelines.blocks import Block
+from fgvc_dask.pipelines.blocks import Block, power_of_two_within
 from fgvc_dask.pipelines.classification.fits import Fit, load_vectoriser
 from fgvc_dask.pipelines.classification.foreground import load_foreground
 from fgvc_dask.pipelines.classification.origins import labels_shown
@@ -49,7 +49,7 @@ class Sample:
         if recipe.is_supervised:
             most_images, descriptors = max(20_000, 10 * classes), 10**6
         images = min(learned, most_images)
-        share = 1 << (descriptors // images).bit_length() >> 1  # rounded down to a power of two
+        share = power_of_two_within(descriptors // images)
         return cls(images, min(max(share, 8), 1024))
 
 

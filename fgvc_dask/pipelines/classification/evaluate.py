@@ -62,7 +62,7 @@ def evaluate(
 
 
 def _warn_of_training_images(store: Store, images: Catalogue) -> None:
-    parts = (part.take(part.usable & (part.split != "test")) for part in store.image_parts())
+    parts = (part.take(part.learned) for part in store.image_parts())
     learned = np.concatenate([text_keys(part.path) for part in parts])
     if count := np.isin(text_keys(images.path), learned).sum():
         log.warning("%d of these files were trained on, which inflates the accuracy", count)

@@ -63,7 +63,7 @@ def load_labels(stage: Stage) -> Labels:
 
 def training_classes(images: Catalogue) -> np.ndarray:
     """Their names, in order. Too few or too many are an error."""
-    learned = images.usable & (images.split != "test")
+    learned = images.learned
     classes = sorted({label for label, used in zip(images.label, learned, strict=True) if used})
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise Error(
@@ -75,7 +75,7 @@ def training_classes(images: Catalogue) -> np.ndarray:
 
 def training_size(images: Catalogue) -> tuple[int, int]:
     """How many images are learned from, and how many classes they have."""
-    return int(np.sum(images.usable & (images.split != "test"))), len(training_classes(images))
+    return int(images.learned.sum()), len(training_classes(images))
 
 
 def arrange(images: Catalogue) -> None:
@@ -140,7 +140,7 @@ def _save_labels(run: Run, family: np.ndarray, halves: np.ndarray | None) -> Sta
     halves = np.full(len(images), -1) if halves is None else halves
     label = np.where(images.usable, class_numbers(images.label, classes), -1)
     split = np.where(images.usable, class_numbers(images.split, np.array(SPLITS)), -1)
-    learned = images.usable & (images.split != "test")
+    learned = images.learned
     fold = np.full(len(images), -1, np.int8)
     fold[learned] = folds.deal(label[learned], family[learned], halves[learned])
     if (validation := learned & (images.split == "validation")).any():
