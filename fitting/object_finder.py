@@ -13,46 +13,17 @@ import cv2
 import numpy as np
 import object_pictures as pictures
 import torch
-from torch import nn
+from map_network import Network
 from torch.nn import functional
 
 from fgvc_dask.methods.cues import SIDE, cues
-from fgvc_dask.methods.object_finder import LAYERS
+from fgvc_dask.methods.object_finder import ObjectFinder
 
 EXAMPLES = 26_000
 STEPS = 5_000
 BATCH = 32
 COLLAGES = 0.55  # their share of the examples of objects that are whole
 FURNITURE = ("Chair", "Table")  # seldom what a photograph is of
-
-
-class Network(nn.Module):
-    """`ObjectFinder`, with the batch normalisation that is folded into its weights afterwards."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.convolutions = nn.ModuleList(
-            nn.Conv2d(inputs, outputs, size, stride, size // 2)
-            for inputs, outputs, size, stride in LAYERS
-        )
-        self.norms = nn.ModuleList(nn.BatchNorm2d(layer.outputs) for layer in LAYERS[:-1])
-
-    def forward(self, planes: torch.Tensor) -> torch.Tensor:
-        finer = []
-        for layer, convolution, norm in zip(LAYERS, self.convolutions, self.norms, strict=False):
-            if layer.stride > 1:
-                finer.append(planes)
-            planes = norm(convolution(planes)).relu()
-            if layer.outputs < layer.inputs:
-                planes = finer.pop() + functional.interpolate(planes, None, 2, "bilinear")
-        return self.convolutions[-1](planes)[:, 0]
-
-    def flattened(self) -> np.ndarray:
-        self.eval()
-        folded = map(nn.utils.fuse_conv_bn_eval, self.convolutions, self.norms)
-        layers = [*folded, self.convolutions[-1]]
-        parts = [p for c in layers for p in (c.weight.permute(2, 3, 1, 0).flatten(), c.bias)]
-        return torch.cat(parts).detach().numpy().astype(np.float16)
 
 
 def read(pascal: Path, icoseg: Path, butterflies: Path) -> tuple[list, np.ndarray]:
@@ -87,7 +58,7 @@ def examples(photographs: list, chances: np.ndarray) -> tuple[np.ndarray, np.nda
 def fit(inputs: np.ndarray, masks: np.ndarray) -> Network:
     """Minimise the cross-entropy, less the overlap, which counts a small object as a large one."""
     torch.manual_seed(0)
-    network = Network().to(memory_format=torch.channels_last)
+    network = Network(ObjectFinder.layers).to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 8e-3, STEPS, pct_start=0.15)
     for step in range(STEPS):

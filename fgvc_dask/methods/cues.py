@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from fgvc_dask.methods.kernels import kernel
+from fgvc_dask.methods.views import stretched
 
 SIDE = 32  #: cells along each side of the picture, whatever its shape
 CUES = 19
@@ -22,7 +23,7 @@ f32 = np.float32
 
 def cues(rgb: np.ndarray) -> np.ndarray:
     """float32 (SIDE, SIDE, CUES), of a uint8 picture (H, W, 3)."""
-    detailed = _stretched(rgb)
+    detailed = stretched(rgb, _DETAIL)
     lab = cv2.cvtColor(_halved(detailed), cv2.COLOR_RGB2Lab)
     lightness, green_red, blue_yellow = cv2.split(lab)
     coarse = _halved(lab.astype(f32))
@@ -52,13 +53,6 @@ def cues(rgb: np.ndarray) -> np.ndarray:
         _Y,
     ]
     return np.dstack(planes)
-
-
-def _stretched(rgb: np.ndarray) -> np.ndarray:
-    while max(rgb.shape[:2]) >= 2 * _DETAIL:  # halving is quick, and does not alias
-        height, width = (side // 2 if side >= 2 * _DETAIL else side for side in rgb.shape[:2])
-        rgb = cv2.resize(rgb, (width, height))
-    return cv2.resize(rgb, (_DETAIL, _DETAIL))
 
 
 def _halved(planes: np.ndarray) -> np.ndarray:

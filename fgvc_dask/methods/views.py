@@ -38,6 +38,14 @@ def shrink(image: np.ndarray, longest: int) -> np.ndarray:
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
 
 
+def stretched(image: np.ndarray, side: int) -> np.ndarray:
+    """The image as a square. Halving it first is quick, and does not alias."""
+    while max(image.shape[:2]) >= 2 * side:
+        height, width = (n // 2 if n >= 2 * side else n for n in image.shape[:2])
+        image = cv2.resize(image, (width, height))
+    return cv2.resize(image, (side, side))
+
+
 def aspect_of(image: np.ndarray) -> float:
     """Its width over its height, once a long strip is squeezed."""
     return min(max(image.shape[1] / image.shape[0], 1 / MAX_ASPECT), MAX_ASPECT)

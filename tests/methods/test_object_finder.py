@@ -4,8 +4,9 @@ import pytest
 from scipy.ndimage import correlate
 from skimage import data
 
-from fgvc_dask.methods import cues, object_finder, views
-from fgvc_dask.methods.object_finder import Layer, ObjectFinder
+from fgvc_dask.methods import convolutions, cues, views
+from fgvc_dask.methods.convolutions import Layer
+from fgvc_dask.methods.object_finder import ObjectFinder
 from fgvc_dask.models.describer import finder_from
 
 FINDER = ObjectFinder.shipped()
@@ -43,7 +44,7 @@ def test_a_convolution_matches_scipys(layer, rng):
     weights = rng.normal(size=(layer.size, layer.size, 3, 2))
     outputs = [correlate(planes, weights[..., o], mode="constant")[..., 1] for o in (0, 1)]
     expected = np.dstack(outputs)[:: layer.stride, :: layer.stride] + 1
-    found = object_finder._convolve(planes, layer, weights.reshape(-1, 2), np.ones(2))
+    found = convolutions._convolve(planes, layer, weights.reshape(-1, 2), np.ones(2))
     np.testing.assert_allclose(found, expected)
 
 
