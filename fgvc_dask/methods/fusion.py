@@ -2,7 +2,8 @@
 
 The weights' common scale is a temperature, so fitting them also calibrates the product. Where that
 leaves large leads too sure and small ones too unsure, as with ridge regression, a taper
-flattens the large ones.
+flattens the large ones. Ridge regression also speaks more softly of the classes that it finds
+hard, so that they lose to the easy ones; a gain for each class evens that out.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import numpy as np
 from fgvc_dask.methods.metrics import balancing_weights
 
 _TAPER_SPREAD = 0.1  # of the prior that holds it near 0
+_EVENING_SPREAD = 0.5  # likewise, for the power of a class's loudness that it is divided by
 _TEMPERATURE_SPREAD = 30.0  # likewise, for logits whose own spread is 1
 _SHARE_SPREAD = 1.0  # of the prior on each channel's weight, over their mean
 _SMALLEST_SHARE = 0.03  # of the weights' sum: a channel with less is not worth working out
@@ -24,6 +26,7 @@ _CONVERGED = 1e-4  # a gain in log-likelihood, for each image
 class Fusion:
     weights: np.ndarray  #: (channels,) exactly 0 for a channel that does not help
     taper: float = 0.0  #: a summed logit ``z``, less its mean, becomes ``asinh(taper·z) / taper``
+    gains: np.ndarray | float = 1.0  #: (classes,) factors of ``z``, before the taper
 
     @classmethod
     def fit(cls, logits: np.ndarray, labels: np.ndarray, *, equal: bool) -> "Fusion":
@@ -33,13 +36,15 @@ class Fusion:
         weights = np.zeros(len(logits)) if equal else _learned_weights(logits, targets)
         if not weights.any():
             weights += max(_calibrate(logits.sum(axis=0), targets).weights[0], 1e-3)
-        scale, taper = _fit_taper(_summed(weights, logits), targets)
-        return cls(scale * weights, taper)
+        summed = _summed(weights, logits)
+        loudness = np.zeros(logits.shape[2], np.float32) if equal else _loudness(summed, labels)
+        scale, taper, evening = _fit_shape(summed, loudness, targets)
+        return cls(scale * weights, taper, np.exp(-evening * loudness))
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """(n, classes), from the channels' logits (channels, n, classes)."""
         centred = _centred(np.tensordot(self.weights, logits, 1))
-        return _softmax(_tapered(centred, self.taper))[0].astype(np.float32)
+        return _softmax(_tapered(centred * self.gains, self.taper))[0].astype(np.float32)
 
 
 def calibrated_loss(logits: np.ndarray, labels: np.ndarray) -> float:
@@ -139,26 +144,42 @@ def _derivatives(
     return gradient.astype(float), (flat @ flat.T).astype(float)
 
 
-def _fit_taper(summed: np.ndarray, targets: _Targets) -> tuple[float, float]:
-    """A factor for the fused logits, and their taper."""
+def _loudness(summed: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(classes,): the logarithm of the spread of each one's logits, over the usual spread.
+
+    It is 0 for a class with no image here, whose loudest logits are missing.
+    """
+    power = np.average(np.square(summed), axis=0, weights=balancing_weights(labels))
+    present = np.unique(labels)
+    levels = np.log(power[present] + 1e-20) / 2
+    loudness = np.zeros(len(power), np.float32)
+    loudness[present] = levels - levels.mean()
+    return loudness
+
+
+def _fit_shape(summed: np.ndarray, loudness: np.ndarray, targets: _Targets) -> list[float]:
+    """A factor for the fused logits, their taper, and how far their classes are evened out."""
     from scipy.optimize import minimize
 
+    usual, spreads = np.array([1, 0, 0]), np.array([1, _TAPER_SPREAD, _EVENING_SPREAD])
+
     def objective(tried: np.ndarray) -> tuple[float, np.ndarray]:
-        scale, taper = map(float, tried)
-        scaled = scale * summed
+        scale, taper, evening = tried.tolist()
+        scaled = summed * (scale * np.exp(-evening * loudness))
         tapered = _tapered(scaled, taper)
         loss, probabilities = targets.judge(tapered)
         errors = targets.counts * probabilities - targets.wanted
         unbent = scaled / np.sqrt(1 + np.square(taper * scaled))
-        by_scale = np.vdot(errors, unbent) / scale + scale - 1
-        by_taper = np.vdot(errors, unbent - tapered) / taper + taper / _TAPER_SPREAD**2
-        prior = ((scale - 1) ** 2 + (taper / _TAPER_SPREAD) ** 2) / 2
-        return (loss + prior) / len(summed), np.array([by_scale, by_taper]) / len(summed)
+        by_class = (errors * unbent).sum(axis=0, dtype=float)
+        by_taper = np.vdot(errors, unbent - tapered) / taper
+        gradient = np.array([by_class.sum() / scale, by_taper, -by_class @ loudness])
+        surprise = (tried - usual) / spreads
+        loss, gradient = loss + surprise @ surprise / 2, gradient + surprise / spreads
+        return loss / len(summed), gradient / len(summed)
 
-    bounds = [(0.1, 10), (1e-3, 1)]
-    start = [1, _TAPER_SPREAD]
-    scale, taper = minimize(objective, start, jac=True, bounds=bounds, tol=_CONVERGED / 10).x
-    return float(scale), float(taper)
+    bounds = [(0.1, 10), (1e-3, 1), (0, 1)]
+    start = [1, _TAPER_SPREAD, 0]
+    return minimize(objective, start, jac=True, bounds=bounds, tol=_CONVERGED / 10).x.tolist()
 
 
 def _summed(weights: np.ndarray, logits: np.ndarray) -> np.ndarray:

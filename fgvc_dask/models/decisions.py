@@ -7,7 +7,7 @@ import numpy as np
 
 from fgvc_dask.methods.fusion import Fusion
 from fgvc_dask.methods.strangers import Familiarity, Signs
-from fgvc_dask.models.saved import Saved
+from fgvc_dask.models.saved import Arrays, Saved
 
 FUSION, STRANGERS = "fusion", "strangers"
 
@@ -29,8 +29,14 @@ class Decision:
 
     @classmethod
     def load(cls, saved: Saved) -> Self:
-        fusion = Fusion(saved.arrays(FUSION)["weight"], saved.notes(FUSION)["taper"])
-        return cls(fusion, Familiarity(**saved.arrays(STRANGERS)) if saved.has(STRANGERS) else None)
+        strangers = saved.arrays(STRANGERS) if saved.has(STRANGERS) else None
+        return cls.from_arrays(saved.arrays(FUSION), saved.notes(FUSION)["taper"], strangers)
+
+    @classmethod
+    def from_arrays(cls, fusion: Arrays, taper: float, strangers: Arrays | None) -> Self:
+        gains = fusion.get("gain", 1.0)  # version 0.1's models have none
+        familiarity = Familiarity(**strangers) if strangers else None
+        return cls(Fusion(fusion["weight"], taper, gains), familiarity)
 
     def familiar(self, evidence: Evidence) -> np.ndarray:
         """(n,): the chance that each image shows one of the classes."""

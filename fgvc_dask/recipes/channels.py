@@ -1,6 +1,6 @@
 """The settings of a channel: descriptor → projection → encoder → classifier."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,7 @@ from fgvc_dask.recipes.loading import Settings
 from fgvc_dask.recipes.pretrained import Network
 
 MAX_VECTOR = 2**19
+_LARGEST_GROWN_PENALTY = 1.0
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$", max_length=64)]  # it names a folder
 Descriptor = Sift | Colour | Network
 
@@ -27,6 +28,7 @@ class Channel(Settings):
     balance: float = Field(default=0, ge=0, le=1)
     classifier: Literal["logistic", "ridge", "discriminant"] = "logistic"
     penalty: float | None = Field(default=None, gt=0)  #: by default, chosen on held-out images
+    penalty_per_image: float | None = Field(default=None, gt=0)
 
     @property
     def is_fitted(self) -> bool:
@@ -42,6 +44,17 @@ class Channel(Settings):
     def tells_looks(self) -> bool:
         """Whether similar pictures have similar vectors, whatever their labels and their facing."""
         return not self.is_supervised and not self.odd
+
+    @property
+    def encoding(self) -> dict[str, Any]:
+        """The settings that its vectors depend on."""
+        return self.model_dump(exclude={"classifier", "penalty", "penalty_per_image"})
+
+    def penalty_for(self, images: int) -> float | None:
+        """To train on so many, unless it is to be chosen on held-out images."""
+        if self.penalty or not self.penalty_per_image:
+            return self.penalty
+        return min(self.penalty_per_image * images, _LARGEST_GROWN_PENALTY)
 
     def vector_length(self, descriptor: Descriptor) -> int:
         if not self.is_fitted:

@@ -56,3 +56,14 @@ def test_the_calibrated_loss_is_that_at_the_best_temperature(rng):
     rows = np.arange(len(labels))
     best = minimize_scalar(lambda t: -log_softmax(t * logits, axis=1)[rows, labels].sum())
     assert calibrated_loss(40 * logits, labels) == pytest.approx(best.fun, rel=2e-3)
+
+
+def test_classes_that_are_spoken_of_softly_are_evened_out(rng):
+    voices = np.geomspace(0.4, 2.5, 30)
+    (logits, labels), (unseen, truth) = (channels(rng, [2.5], n, classes=30) for n in (40, 100))
+    fusion = Fusion.fit(logits * voices, labels, equal=False)
+    evened = (fusion.probabilities(unseen * voices).argmax(axis=1) == truth).mean()
+    plain, best = ((z[0].argmax(axis=1) == truth).mean() for z in (unseen * voices, unseen))
+    assert plain < best - 0.15
+    assert evened > best - 0.02
+    assert (Fusion.fit(logits * voices, labels, equal=True).gains == 1).all()

@@ -19,7 +19,7 @@ from fgvc_dask.recipes.classification import Recipe
 from fgvc_dask.storage.stages import Stage
 from fgvc_dask.storage.zarr_files import TEXT
 
-_VERSION = 1
+_VERSION = 2
 _MOST_ROWS, _MOST_LOGITS = 3000, 10**6  # that are fitted on
 _ROWS_AT_ONCE = 256
 
@@ -61,14 +61,15 @@ class Calibration:
 
     @functools.cached_property
     def decision(self) -> Decision:
-        fusion = Fusion(self.fusion.load()["weight"], self.fusion.notes()["taper"])
-        return Decision(fusion, Familiarity(**self.strangers.load()))
+        taper = self.fusion.notes()["taper"]
+        return Decision.from_arrays(self.fusion.load(), taper, self.strangers.load())
 
     @functools.cached_property
     def half_fusions(self) -> list[Fusion]:
         """For the images of each half of the folds."""
         arrays = self.fusion.load()
-        return list(map(Fusion, arrays["half_weight"], arrays["half_taper"].tolist()))
+        tapers = arrays["half_taper"].tolist()
+        return list(map(Fusion, arrays["half_weight"], tapers, arrays["half_gain"]))
 
 
 def calibrate(run: Run, recipe: Recipe, witnesses: Witnesses) -> Calibration:
@@ -89,7 +90,7 @@ def _fit(recipe: Recipe, witnesses: Witnesses, calibration: Calibration) -> None
 
     def fitted(chosen: np.ndarray) -> Fusion:
         if not chosen.any():
-            return Fusion(np.full(count, 1 / count))
+            return Fusion(np.full(count, 1 / count), gains=np.ones(len(labels.classes), np.float32))
         logits = evidence.take(chosen).logits
         return Fusion.fit(logits, truth[chosen], equal=recipe.fusion == "product")
 
@@ -106,10 +107,13 @@ def _fit(recipe: Recipe, witnesses: Witnesses, calibration: Calibration) -> None
         "name": (["channel"], np.array(witnesses.names, TEXT)),
         "penalty": (["channel"], np.array([channel.penalty for channel in witnesses.channels])),
         "weight": (["channel"], fusion.weights),
+        "gain": (["class"], np.asarray(fusion.gains)),
         "half_weight": (["half", "channel"], np.array([half.weights for half in halves])),
+        "half_gain": (["half", "class"], np.array([half.gains for half in halves])),
         "half_taper": (["half"], np.array([half.taper for half in halves])),
     }
-    accuracy = metrics.mean_class_accuracy(truth, signs.best) if len(rows) else None
+    predicted = fusion.probabilities(evidence.logits).argmax(axis=1)
+    accuracy = metrics.mean_class_accuracy(truth, predicted) if len(rows) else None
     calibration.fusion.save(arrays, taper=fusion.taper, validation_accuracy=accuracy)
 
 

@@ -83,15 +83,15 @@ def fit_classifiers(
 ) -> list[ChannelStages]:
     """``penalties`` has any that are already chosen, by the channel's name."""
     known = load_labels(labels)
-    sizes = int(known.learned.sum()), int(known.in_trial.sum())
+    learned, in_trial = int(known.learned.sum()), int(known.in_trial.sum())
     channels, tasks, by_blocks = [], {}, []
     for channel in recipe.channels:
         table = tables[Fit(channel).table]
         vectors = LabelledVectors(channel, recipe.vector_length(channel), table, labels)
-        given = channel.penalty or penalties.get(channel.name)
+        given = channel.penalty_for(learned) or penalties.get(channel.name)
         path = (given,) if given else vectors.learner.penalties
         channels.append(stages := _stages(run, vectors, tables, path))
-        in_one_task = regression.fits_one_task(*sizes, vectors.length)
+        in_one_task = regression.fits_one_task(learned, in_trial, vectors.length)
         tasks[channel.name] = task(_learn, stages, path, in_one_task)
         if not in_one_task:
             by_blocks.append(stages)

@@ -83,7 +83,7 @@ def _with_stages(run: Run, description: Description, fit: Fit) -> Fit:
     sample = description.sample
     made_from = [
         vectorisers.VERSION,
-        fit.channel.model_dump(exclude={"classifier", "penalty"}),
+        fit.channel.encoding,
         description.settings(fit.channel.descriptor),
         run.contents[: sample.images],
         sample.quota,

@@ -118,7 +118,7 @@ class Description:
         made_from = [
             self.settings(fit.channel.descriptor),
             fit.codebook and fit.codebook.key,
-            fit.channel.model_dump(exclude={"classifier", "penalty"}),
+            fit.channel.encoding,
             vectorisers.VERSION,
         ]
         wanted = None if fit.without_half is None else run.images.split != "test"
