@@ -24,7 +24,7 @@ from fgvc_dask.storage.datasets import read_dataset
 #: Flycatchers, gulls, sparrows, terns, vireos, warblers and wrens, by CUB's numbers.
 FAMILIES = [(37, 44, 2), (59, 67, 2), (113, 134, 3), (141, 148, 2), (151, 158, 2), (158, 183, 4)]
 LOOK_ALIKES = {number for family in [*FAMILIES, (193, 200, 3)] for number in range(*family)}
-ORDER = ["scene", "shape", "colour", "top-shape", "top-colour"]
+ORDER = ["scene", "shape", "colour", "part-shape", "part-colour"]
 
 
 def birds(cub, classes, counts=(20,)):

@@ -24,7 +24,9 @@ class Network(nn.Module):
 
     def forward(self, planes: torch.Tensor) -> torch.Tensor:
         finer = []
-        for layer, convolution, norm in zip(self.layers, self.convolutions, self.norms, strict=False):
+        for layer, convolution, norm in zip(
+            self.layers, self.convolutions, self.norms, strict=False
+        ):
             if layer.stride > 1:
                 finer.append(planes)
             planes = norm(convolution(planes)).relu()

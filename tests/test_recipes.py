@@ -58,3 +58,9 @@ def test_the_paper_recipes_are_the_papers():
     found = [(c.projection, c.dimensions, c.components, c.classifier) for c in channels]
     assert found == [(kind, 64, 32, "logistic") for kind in ("pca", "cca", "pcca")]
     assert cosegmentation.load("paper").method == "spinal"
+
+
+def test_a_penalty_grows_with_the_images_up_to_a_limit():
+    channel = classification.load("default").channels[0]
+    assert [channel.penalty_for(n) for n in (500, 5000, 10**6)] == pytest.approx([0.05, 0.5, 1])
+    assert channel.model_copy(update={"penalty": 0.2}).penalty_for(5000) == 0.2

@@ -12,8 +12,9 @@ import cv2
 import numpy as np
 
 from fgvc_dask.methods.registration import likeness
+from fgvc_dask.methods.views import halved_to
 
-VERSION = 1  #: of the fingerprints, and of what is found from them
+VERSION = 2  #: of the fingerprints, and of what is found from them
 SKETCH_LENGTH = 64
 CELLS_EACH = 3  #: that a picture is searched for in, among very many
 NEIGHBOURS = 4  #: candidates for each picture
@@ -52,7 +53,8 @@ def fingerprint(rgb: np.ndarray) -> np.ndarray:
 
 def thumbnail(rgb: np.ndarray) -> np.ndarray:
     """float32 (40, 40, 3) in YCrCb, smooth enough to be resampled."""
-    double = cv2.resize(rgb, (2 * _SIDE, 2 * _SIDE), interpolation=cv2.INTER_AREA)
+    small = halved_to(rgb, (4 * _SIDE) ** 2)
+    double = cv2.resize(small, (2 * _SIDE, 2 * _SIDE), interpolation=cv2.INTER_AREA)
     double = cv2.cvtColor(double, cv2.COLOR_RGB2YCrCb).astype(np.float32)
     smooth = cv2.GaussianBlur(double, (0, 0), 1)
     return cv2.resize(smooth, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)

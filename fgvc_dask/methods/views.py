@@ -10,6 +10,7 @@ import numpy as np
 Window = tuple[float, float, float, float]
 WHOLE: Window = (0.0, 0.0, 1.0, 1.0)
 MAX_ASPECT = 6  #: a longer strip is squeezed, so that its short side still holds descriptors
+PART_REACH = 0.45  #: a part's radius, over the root of its object's area
 _RIM = 2  # cells of a map that are kept around a part of it
 
 
@@ -36,6 +37,14 @@ def shrink(image: np.ndarray, longest: int) -> np.ndarray:
         return image
     size = max(1, round(width * scale)), max(1, round(height * scale))
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+
+def halved_to(image: np.ndarray, enough_pixels: float) -> np.ndarray:
+    """Halve its sides for as long as so many pixels remain, which is very quick."""
+    while (height := len(image) // 2) * (width := image.shape[1] // 2) >= enough_pixels:
+        even = image[: 2 * height, : 2 * width]
+        image = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
+    return image
 
 
 def stretched(image: np.ndarray, side: int) -> np.ndarray:
@@ -113,16 +122,29 @@ def focus(object_map: np.ndarray) -> tuple[Window, np.ndarray]:
     return window, np.where(weights > 0.05, weights, 0)
 
 
-def top_of(window: Window, weights: np.ndarray, share: float = 0.35) -> tuple[Window, np.ndarray]:
-    """The part of a ``focus`` that holds the upper share of its weight, in the same form."""
-    above = np.cumsum(weights.sum(axis=1))
-    upper = weights[: np.searchsorted(above, share * above[-1]) + _RIM]
-    x, y, across, down = cv2.boundingRect((upper > 0).astype(np.uint8))
-    left, right = max(x - _RIM, 0), min(x + across + _RIM, upper.shape[1])
-    top, bottom = max(y - _RIM, 0), y + down
-    xs = np.interp([left, right], [0, weights.shape[1]], window[0::2]).tolist()
-    ys = np.interp([top, bottom], [0, weights.shape[0]], window[1::2]).tolist()
-    return (xs[0], ys[0], xs[1], ys[1]), upper[top:bottom, left:right]
+def part_of(
+    window: Window, weights: np.ndarray, odds: np.ndarray, aspect: float
+) -> tuple[Window, np.ndarray]:
+    """The part of a ``focus`` around the peak of a map of log-odds, in the same form.
+
+    The part is round, and grows with the object. ``aspect`` is the window's width over its height.
+    """
+    side = len(weights)
+    chances = cv2.resize(np.exp(odds - odds.max()), (side, side))
+    peak = cv2.GaussianBlur(chances, (0, 0), 2) * (weights > 0)
+    row, column = np.unravel_index(peak.argmax(), peak.shape)
+    places = np.arange(side, dtype=np.float32)
+    distances = np.square(places - row)[:, None] / aspect + np.square(places - column) * aspect
+    presence = np.sqrt(weights)
+    near = presence * np.exp(-np.square(distances / (PART_REACH**2 * presence.sum())))
+    near = np.where(near > 0.1 * near.max(), near / near.max(), 0).astype(np.float32)
+
+    x, y, across, down = cv2.boundingRect((near > 0).astype(np.uint8))
+    left, right = max(x - _RIM, 0), min(x + across + _RIM, side)
+    top, bottom = max(y - _RIM, 0), min(y + down + _RIM, side)
+    xs = np.interp([left, right], [0, side], window[0::2]).tolist()
+    ys = np.interp([top, bottom], [0, side], window[1::2]).tolist()
+    return (xs[0], ys[0], xs[1], ys[1]), near[top:bottom, left:right]
 
 
 def look_up(values: np.ndarray, xy: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from fgvc_dask.methods import embedding, linear, strangers
 from fgvc_dask.methods.embedding import Embedder
 from fgvc_dask.methods.heatmaps import heat_map
 from fgvc_dask.models.decisions import FUSION, STRANGERS, Decision, Evidence
-from fgvc_dask.models.describer import Describer, finder_from
+from fgvc_dask.models.describer import Describer, Finders
 from fgvc_dask.models.saved import Arrays, Named, Saved, stored_recipe
 from fgvc_dask.models.scenes import Scene
 from fgvc_dask.models.vectorisers import Direct, Pooling, Vectoriser
@@ -70,9 +70,9 @@ class Classifier:
     @classmethod
     def load(cls, saved: Saved) -> Self:
         recipe = recipe_of(saved)
-        foreground = finder_from(saved.arrays(FOREGROUND)) if saved.has(FOREGROUND) else None
+        finders = Finders.from_arrays(saved.arrays(FOREGROUND) if saved.has(FOREGROUND) else {})
         return cls(
-            Describer(recipe, foreground),
+            Describer(recipe, finders),
             [FittedChannel.load(saved, channel) for channel in recipe.channels],
             Decision.load(saved),
             Embedder(**saved.arrays(EMBEDDER)) if saved.has(EMBEDDER) else None,

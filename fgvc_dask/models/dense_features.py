@@ -23,7 +23,7 @@ _COLOUR_SPACES = {
 _VIEWS = {
     "whole": lambda scene: (WHOLE, np.ones((1, 1), np.float32)),
     "object": lambda scene: scene.focus,
-    "top": lambda scene: views.top_of(*scene.focus),
+    "part": lambda scene: scene.part,
 }
 _LAYOUT = {"view", "pixels", "scales", "pyramid", "step", "bin_size"}
 

@@ -1,39 +1,59 @@
 """From pixels to descriptors, as a recipe says."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Protocol, Self
 
 import numpy as np
 
 from fgvc_dask.methods.object_finder import ObjectFinder
+from fgvc_dask.methods.part_finder import PartFinder
 from fgvc_dask.models import dense_features, network_features
-from fgvc_dask.models.saved import Arrays
+from fgvc_dask.models.saved import Arrays, Named
 from fgvc_dask.models.scenes import Features, Scene
 from fgvc_dask.recipes.classification import Recipe
 from fgvc_dask.recipes.pretrained import Network
 
 
-class Finder(Protocol):
+class ObjectMapper(Protocol):
     def map(self, rgb: np.ndarray) -> np.ndarray:
         """uint8 (64, 64), stretched over the image: 255 times the probability of the object."""
 
 
-def finder_from(arrays: Arrays) -> Finder:
-    if "parameters" in arrays:
-        return ObjectFinder(**arrays)
-    from fgvc_dask.methods.foreground import SuperpixelFinder  # slow to import, and seldom needed
+@dataclass(frozen=True)
+class Finders:
+    """The small models that a recipe's views need."""
 
-    return SuperpixelFinder(**arrays)
+    of_objects: ObjectMapper | None = None  #: unless a pretrained network finds them
+    of_parts: PartFinder | None = None
+
+    @staticmethod
+    def shipped_arrays(recipe: Recipe) -> Named:
+        arrays = {}
+        if recipe.needs_map and not recipe.foreground:
+            arrays["parameters"] = ["parameter"], ObjectFinder.shipped().parameters
+        if any(descriptor.view == "part" for descriptor in recipe.used.values()):
+            arrays["part_parameters"] = ["part_parameter"], PartFinder.shipped().parameters
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        if "hidden" in arrays:  # version 0.1's, which is slow to import
+            from fgvc_dask.methods.foreground import SuperpixelFinder
+
+            return cls(SuperpixelFinder(**arrays))
+        return cls(
+            ObjectFinder(arrays["parameters"]) if "parameters" in arrays else None,
+            PartFinder(arrays["part_parameters"]) if "part_parameters" in arrays else None,
+        )
 
 
 @dataclass(frozen=True)
 class Describer:
     recipe: Recipe
-    #: Unless a network finds the object, or no map is needed.
-    foreground: Finder | None = None
+    finders: Finders = field(default_factory=Finders)
 
     def scene(self, rgb: np.ndarray) -> Scene:
-        return Scene(rgb, self._find_object)
+        return Scene(rgb, self._find_object, self.finders.of_parts)
 
     def features(self, scene: Scene, name: str) -> Features:
         """The scene's descriptors of this name, made once however many channels take them."""
@@ -45,8 +65,8 @@ class Describer:
     def _find_object(self, scene: Scene) -> np.ndarray:
         if self.recipe.foreground:
             return network_features.network_map(scene, self.recipe.networks[self.recipe.foreground])
-        assert self.foreground
-        return self.foreground.map(scene.rgb)
+        assert self.finders.of_objects
+        return self.finders.of_objects.map(scene.rgb)
 
 
 def description_settings(recipe: Recipe, name: str) -> list:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fgvc_dask.methods import views
+from fgvc_dask.methods.part_finder import PartFinder
 from fgvc_dask.methods.views import Window
 
 Made = TypeVar("Made")
@@ -28,9 +29,14 @@ class Features:
 class Scene:
     """An image's pixels, cropped to its box if it has one, and what has been made of them."""
 
-    def __init__(self, rgb: np.ndarray, find_object: Callable[["Scene"], np.ndarray]) -> None:
+    def __init__(
+        self,
+        rgb: np.ndarray,
+        find_object: Callable[["Scene"], np.ndarray],
+        part_finder: PartFinder | None = None,
+    ) -> None:
         self.rgb = rgb
-        self._find_object = find_object
+        self._find_object, self._part_finder = find_object, part_finder
         self._made: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
@@ -54,3 +60,12 @@ class Scene:
     def focus(self) -> tuple[Window, np.ndarray]:
         """The window around the object, and the weight of each place in it."""
         return views.focus(self.object_map)
+
+    @functools.cached_property
+    def part(self) -> tuple[Window, np.ndarray]:
+        """Likewise, for the object's most telling part."""
+        assert self._part_finder
+        window, weights = self.focus
+        crop = views.crop(self.rgb, window)
+        odds = self._part_finder.map(crop, weights)
+        return views.part_of(window, weights, odds, views.aspect_of(crop))

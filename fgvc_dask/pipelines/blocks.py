@@ -10,6 +10,7 @@ import numpy as np
 from fgvc_dask.errors import DamagedStore
 from fgvc_dask.storage.image_tables import read_images
 from fgvc_dask.storage.images import Image
+from fgvc_dask.storage.scratch import Scratch
 from fgvc_dask.storage.tables import Column, Row, Table
 
 
@@ -36,6 +37,7 @@ class Block(NamedTuple):
     missing: list[list[str]]  #: for each row, the tables that lack it
     #: Given a table's name, those rows of the block that it does not lack, by their number.
     known: Callable[[str], dict[int, Row]]
+    scratch: Scratch
 
 
 class Share(NamedTuple):
@@ -59,6 +61,7 @@ class Filling:
     columns: Mapping[str, Mapping[str, Column]]
     earlier: Mapping[str, Table | None]
     work: Callable[[Block], Iterable[Mapping[str, Row]]]
+    scratch: Scratch
 
     def make_block(self, order: Order) -> None:
         for name, made in self._make_rows(order, order.rows).items():
@@ -88,7 +91,8 @@ class Filling:
 
         needs = {row: names for row in rows if (names := missing(row))}
         if needs:
-            block = Block(list(needs), read_images(self.catalogue, needs), [*needs.values()], known)
+            images = read_images(self.catalogue, needs)
+            block = Block(list(needs), images, list(needs.values()), known, self.scratch)
             for (row, names), results in zip(needs.items(), self.work(block), strict=True):
                 for name in names:
                     made[name][row] = results[name]

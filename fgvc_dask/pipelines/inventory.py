@@ -12,6 +12,7 @@ from fgvc_dask.pipelines.cluster.session import Cluster
 from fgvc_dask.pipelines.cluster.tasks import Call
 from fgvc_dask.storage.catalogue import Catalogue, KeyIndex, text_keys
 from fgvc_dask.storage.images import Findings, Image
+from fgvc_dask.storage.scratch import Scratch
 
 CRASHES = "it crashes the process that works on it, perhaps for want of memory"
 #: Reasons that may lie with a worker and not with the image, so that each run tries it again.
@@ -22,8 +23,13 @@ Item = TypeVar("Item")  #: an image, or a request that holds one
 log = logging.getLogger(__name__)
 
 
-def take_inventory(cluster: Cluster, images: Catalogue, known: Iterable[Catalogue]) -> None:
-    """Fill in the images' `Findings`. A file that is ``known`` and unchanged is not read again."""
+def take_inventory(
+    cluster: Cluster, images: Catalogue, known: Iterable[Catalogue], enough_pixels: float
+) -> None:
+    """Fill in the images' `Findings`. A file that is ``known`` and unchanged is not read again.
+
+    Large pictures are kept for the job, at the size that it will ask for.
+    """
     files = text_keys(images.path, images.stamp)
     distinct, first, inverse = np.unique(files, return_index=True, return_inverse=True)
     index = KeyIndex(distinct)
@@ -34,8 +40,9 @@ def take_inventory(cluster: Cluster, images: Catalogue, known: Iterable[Catalogu
             getattr(images, name)[first[found[same]]] = getattr(part, name)[same]
 
     fresh = np.sort(first[images.usable[first] & (images.digest[first] == "")])
+    probe = Call(_probe, enough_pixels, cluster.scratch)
     probed = map_images(
-        cluster, "Checking images", Call(_probe), fresh, images.take, lambda _: Findings(CRASHES)
+        cluster, "Checking images", probe, fresh, images.take, lambda _: Findings(CRASHES)
     )
     for rows, findings in probed:
         for name, values in zip(Findings._fields, zip(*findings, strict=True), strict=True):
@@ -87,5 +94,5 @@ def warn_of_left_out(images: Catalogue) -> None:
         log.warning("Left out %d more images", len(left_out) - _NAMED_IN_WARNINGS)
 
 
-def _probe(images: Sequence[Image]) -> list[Findings]:
-    return [image.probe() for image in images]
+def _probe(enough_pixels: float, scratch: Scratch, images: Sequence[Image]) -> list[Findings]:
+    return [image.probe(enough_pixels, scratch) for image in images]

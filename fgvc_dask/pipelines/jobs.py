@@ -41,6 +41,7 @@ class Job:
     arrange: Callable[[Catalogue], None]
     #: Makes the stages, and returns the summary that is kept in the store.
     compute: Callable[[Run], dict[str, Any]]
+    enough_pixels: float  #: that its stages ask of each image
     most_per_block: int = 256
     extras: Mapping[str, Any] = field(default_factory=dict)  #: stored and guarded with the recipe
     #: Raises an error, before any work, if this cluster cannot do the job.
@@ -78,7 +79,7 @@ def run_job(
         with open_cluster(options) as cluster:
             job.check(cluster)
             check_access(cluster.client, images, [Stage(store.location, "", "", lease)])
-            inventory.take_inventory(cluster, images, store.known_images())
+            inventory.take_inventory(cluster, images, store.known_images(), job.enough_pixels)
             inventory.require_usable(images)
             job.arrange(images)
             inventory.warn_of_left_out(images)

@@ -92,7 +92,8 @@ class Run:
                 shares.setdefault(block, {})[output.name] = share
 
         columns = {output.name: output.columns for output in outputs}
-        filling = Filling(self.catalogue, tables, columns, earlier, functools.partial(work, *args))
+        work = functools.partial(work, *args)
+        filling = Filling(self.catalogue, tables, columns, earlier, work, self.cluster.scratch)
         orders = [Order(block, self.rows(block), shares[block]) for block in sorted(shares)]
         orders = [order for order in orders if not until or order.rows.start < until]
 

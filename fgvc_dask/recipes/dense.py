@@ -12,13 +12,13 @@ from fgvc_dask.recipes.loading import Settings
 
 MAX_DESCRIPTORS = 2_000_000  #: for one image
 OBJECT_SHARE = 1 / 6  #: of an image's area: a smaller object is enlarged from a reduced decoding
-_SHARES = {"whole": 1, "object": OBJECT_SHARE, "top": 0.4 * OBJECT_SHARE}
+_SHARES = {"whole": 1, "object": OBJECT_SHARE, "part": 0.4 * OBJECT_SHARE}
 
 
 class Dense(Settings):
     """Descriptors on a grid."""
 
-    view: Literal["whole", "object", "top"] = "whole"
+    view: Literal["whole", "object", "part"] = "whole"
     pixels: int = Field(default=50_000, ge=256, le=16_000_000)
     scales: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field(default=(1.0,), min_length=1)
     pyramid: bool = False

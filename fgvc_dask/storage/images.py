@@ -12,10 +12,12 @@ import numpy as np
 from fgvc_dask.errors import RAW_FILE, Error, OutOfMemory, UnreadableImage
 from fgvc_dask.storage import files, limits, pictures
 from fgvc_dask.storage.files import Entry
-from fgvc_dask.storage.pictures import Picture
+from fgvc_dask.storage.pictures import Picture, PictureFile, reduction_for
+from fgvc_dask.storage.scratch import Scratch
 
 NO_BOX = (math.nan,) * 4
-_DIGEST_PIXELS = 150_000  # enough to tell pictures apart, and quick to decode from a large JPEG
+_DIGEST_PIXELS = 150_000  # enough to tell pictures apart
+_LARGE = 4 * _DIGEST_PIXELS  # so many pixels are slower to decode than to keep
 
 
 class Findings(NamedTuple):
@@ -65,15 +67,19 @@ class Image:
     def has_box(self) -> bool:
         return not math.isnan(self.box[0])
 
-    def load(self, enough_pixels: float = math.inf) -> Picture:
+    def load(self, enough_pixels: float = math.inf, scratch: Scratch | None = None) -> Picture:
         """Decode the file, with at least this many pixels in its box if it has them.
 
-        It must still be the file that was probed, if it was.
+        It must still be the file that was probed, if it was, unless `probe` kept its picture.
         """
+        if scratch and (pixels := self.width * self.height) >= _LARGE:
+            name = _kept_name(self.digest, self.checksum, self._reduction(pixels, enough_pixels))
+            if (rgb := scratch.kept(name)) is not None:
+                return Picture(rgb, self.width, self.height)
         data = self._read()
         if self.digest and zlib.crc32(data) != self.checksum:
             raise Error(f"{self.path} changed during the run: run the same command again.")
-        return self._decode(data, enough_pixels)
+        return self._picture(PictureFile(data), enough_pixels)
 
     def load_vouched(self, store: str, enough_pixels: float = math.inf) -> Picture:
         """`load`, for an image that is named by the ``store`` at this location, not by the user.
@@ -92,21 +98,29 @@ class Image:
             data = files.read(self.path, first=file.size)
         except (Error, FileNotFoundError):
             raise UnreadableImage("it is not there") from None
-        for srgb in (True, False):  # a store of version 0.1 digests pixels without their profile
-            picture = pictures.decode(data, _DIGEST_PIXELS, srgb=srgb)
-            if _digest(picture) == self.digest:
-                will_do = srgb and enough_pixels <= _DIGEST_PIXELS and not self.has_box
-                return picture if will_do else self._decode(data, enough_pixels)
+        opened = PictureFile(data)
+        picture = self._picture(opened, max(enough_pixels, _DIGEST_PIXELS))
+        if self.digest == _digest(opened) or self.digest == _first_releases_digest(data):
+            return picture
         raise UnreadableImage("it has changed since the store was made")
 
-    def probe(self) -> Findings:
-        """The digest and size of its pixels, or the reason that it has none."""
+    def probe(self, enough_pixels: float = math.inf, scratch: Scratch | None = None) -> Findings:
+        """The digest and size of its pixels, or the reason that it has none.
+
+        A large picture is kept in ``scratch`` for `load`, so that it need not be decoded again.
+        """
         try:
             data = self._read()
-            picture = pictures.decode(data, _DIGEST_PIXELS)
+            file = PictureFile(data)
+            keeping = scratch if scratch and file.pixels >= _LARGE and scratch.has_room() else None
+            reduction = self._reduction(file.pixels, enough_pixels if keeping else _DIGEST_PIXELS)
+            picture = file.picture(reduction)
+            digest, checksum = _digest(file), zlib.crc32(data)
         except UnreadableImage as error:
             return Findings(str(error))
-        return Findings("", _digest(picture), zlib.crc32(data), picture.width, picture.height)
+        if keeping:
+            keeping.keep(_kept_name(digest, checksum, reduction), picture.rgb)
+        return Findings("", digest, checksum, picture.width, picture.height)
 
     def left_out(self, reason: str) -> "Image":
         return dataclasses.replace(self, error=reason)
@@ -115,9 +129,12 @@ class Image:
         """A generator seeded by the pixels, and so the same under any name, order or worker."""
         return np.random.default_rng(int(self.digest, 16))
 
-    def _decode(self, data: bytes, enough_pixels: float) -> Picture:
+    def _picture(self, file: PictureFile, enough_pixels: float) -> Picture:
+        return file.picture(self._reduction(file.pixels, enough_pixels))
+
+    def _reduction(self, pixels: int, enough_pixels: float) -> int:
         boxed = self.box[2] * self.box[3] if self.has_box else math.inf
-        return pictures.decode(data, enough_pixels, of=boxed)
+        return reduction_for(min(pixels, boxed), enough_pixels)
 
     def _read(self) -> bytes:
         if self.error:
@@ -137,10 +154,26 @@ class Image:
             raise
 
 
-def _digest(picture: Picture) -> str:
+def _digest(file: PictureFile) -> str:
+    """Of its pixels. Each size of a large JPEG is a decoding of its own, so its data stands in."""
+    if file.is_jpeg and file.pixels >= _LARGE:
+        return hashlib.sha256(file.jpeg_essence()).hexdigest()[:24]
+    return _pixel_digest(file, srgb=True)
+
+
+def _first_releases_digest(data: bytes) -> str:
+    return _pixel_digest(PictureFile(data), srgb=False)
+
+
+def _pixel_digest(file: PictureFile, srgb: bool) -> str:
+    picture = file.picture(reduction_for(file.pixels, _DIGEST_PIXELS), srgb=srgb)
     digest = hashlib.sha256(f"{picture.width} {picture.height}".encode())
     digest.update(picture.rgb.data)
     return digest.hexdigest()[:24]
+
+
+def _kept_name(digest: str, checksum: int, reduction: int) -> str:
+    return f"{digest}-{checksum}-{reduction}.npy"
 
 
 def _host(location: str) -> str:

@@ -4,8 +4,11 @@ Libraries that only some formats need are imported when such a file is met.
 """
 
 import io
+import itertools
+import json
 import math
 import re
+import threading
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -47,6 +50,7 @@ _JPEG_END = b"\xff\xd9"
 _MARKER_AFTER_SCANS = re.compile(rb"\xff[^\x00\xc4\xd0-\xd7\xda\xdd\xff]")
 _PIXELS_PER_BAND = 2**22
 _DECODER_BYTES_PER_PIXEL = 8
+_users_image = threading.Lock()  # which may be given twice, and cannot load on two threads
 
 if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit would refuse some cameras' pictures
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.MAX_PIXELS)
@@ -59,31 +63,70 @@ class Picture:
     height: int
 
 
-def decode(
-    data: bytes, enough_pixels: float = math.inf, of: float = math.inf, *, srgb: bool = True
-) -> Picture:
-    """Decode a file, halving its sides for as long as ``enough_pixels`` remain: in all of it, or
-    in the part that matters, which has ``of`` pixels at full size.
+class PictureFile:
+    """An image file's bytes, which are decoded once for pictures of any sizes.
 
-    The format is told from the content. Transparent pixels are shown on white. Without ``srgb``,
-    the file's colour profile is not applied.
+    The format is told from the content. Transparent pixels are shown on white.
     """
-    if not data:
-        raise UnreadableImage("the file is empty")
-    if len(data) > limits.MAX_BYTES:
-        raise UnreadableImage(limits.FILE_TOO_LARGE)
-    with _failures_as_reasons():
-        image = _open(data)
-        size = image.size
-        reduction = _reduction(min(math.prod(size), of), enough_pixels)
-        if image.format in ("JPEG", "MPO"):
-            image = _load_jpeg(image, data, reduction)
-            reduction //= round(max(size) / max(image.size))
+
+    def __init__(self, data: bytes) -> None:
+        if not data:
+            raise UnreadableImage("the file is empty")
+        if len(data) > limits.MAX_BYTES:
+            raise UnreadableImage(limits.FILE_TOO_LARGE)
+        with _failures_as_reasons():
+            opened: Any = _open(data)
+        self._data, self._image = data, opened
+        self.pixels = math.prod(self._image.size)
+        self.is_jpeg = self._image.format in ("JPEG", "MPO")
+        self._scans_start = opened.fp.tell() if self.is_jpeg else 0
+        self._size: tuple[int, int] | None = None  # upright, once it is decoded
+        self._made: dict[tuple[int, bool], np.ndarray] = {}
+
+    def picture(self, reduction: int = 1, *, srgb: bool = True) -> Picture:
+        """With its sides divided by a power of two. A JPEG gives none finer than its first.
+
+        Without ``srgb``, the file's colour profile is not applied.
+        """
+        with _failures_as_reasons():
+            self._size = self._size or self._decode(reduction)
+            if (reduction, srgb) not in self._made:
+                so_far = round(max(self._size) / max(self._image.size))
+                self._made[reduction, srgb] = _rgb(self._image, max(reduction // so_far, 1), srgb)
+        return Picture(self._made[reduction, srgb], *self._size)
+
+    def jpeg_essence(self) -> bytes:
+        """All of a JPEG that its pixels depend on, at any size: no date, caption or thumbnail."""
+        with _failures_as_reasons():
+            header: Any = Image.open(io.BytesIO(self._data), formats=["JPEG"])
+            tables = itertools.chain.from_iterable(header.quantization.values())
+            numbers = [*header.size, _orientation(header), *tables]
+        scans = _until_scans_end(self._data, self._scans_start)[self._scans_start :]
+        return json.dumps(numbers).encode() + (header.info.get("icc_profile") or b"") + scans
+
+    def _decode(self, reduction: int) -> tuple[int, int]:
+        if self.is_jpeg:
+            size = self._image.size
+            image = _load_jpeg(self._image, self._data, self._scans_start, reduction)
         else:
-            image = _load(image)
+            image = _load(self._image)
             size = image.size
-        image, size = _upright(image, size)
-        return Picture(_rgb(image, reduction, srgb), *size)
+        self._image, size = _upright(image, size)
+        return size
+
+
+def decode(data: bytes, enough_pixels: float = math.inf) -> Picture:
+    """Decode a file, halving its sides for as long as ``enough_pixels`` remain."""
+    file = PictureFile(data)
+    return file.picture(reduction_for(file.pixels, enough_pixels))
+
+
+def reduction_for(pixels: float, enough_pixels: float) -> int:
+    """The largest power of two that an image's sides can be divided by."""
+    factor = 1
+    while pixels >= enough_pixels * (2 * factor) ** 2:
+        factor *= 2
+    return factor
 
 
 def from_object(item: Any, enough_pixels: float = math.inf) -> Picture:
@@ -109,7 +152,9 @@ def from_array(pixels: np.ndarray, enough_pixels: float = math.inf) -> Picture:
         raise UnreadableImage(f"expected pixels that are numbers, not {pixels.dtype}")
     with _failures_as_reasons():
         image = _eight_bit(pixels)
-        return Picture(_rgb(image, _reduction(math.prod(image.size), enough_pixels)), *image.size)
+        return Picture(
+            _rgb(image, reduction_for(math.prod(image.size), enough_pixels)), *image.size
+        )
 
 
 def looks_like_image(start: bytes) -> bool:
@@ -168,9 +213,10 @@ def _blaming_memory(pixels: int) -> Iterator[None]:
 def _from_pillow(image: Image.Image, enough_pixels: float) -> Picture:
     with _failures_as_reasons():
         limits.check_size(math.prod(image.size))
-        image = _load(image)
+        with _users_image:
+            image = _load(image)
         image, size = _upright(image, image.size)
-        return Picture(_rgb(image, _reduction(math.prod(size), enough_pixels)), *size)
+        return Picture(_rgb(image, reduction_for(math.prod(size), enough_pixels)), *size)
 
 
 def _formats(start: bytes) -> tuple[str, ...]:
@@ -218,9 +264,8 @@ def _load(image: Image.Image) -> Image.Image:
     return image
 
 
-def _load_jpeg(image: Any, data: bytes, reduction: int) -> Image.Image:
+def _load_jpeg(image: Any, data: bytes, scans_start: int, reduction: int) -> Image.Image:
     """Decode at up to an eighth of the size, which JPEG does quickly."""
-    scans_start = image.fp.tell()
     small = max(image.width // reduction, 1), max(image.height // reduction, 1)
     with suppress(OSError):
         image.draft(None, small)
@@ -231,10 +276,14 @@ def _load_jpeg(image: Any, data: bytes, reduction: int) -> Image.Image:
     return _load(ended)
 
 
+def _until_scans_end(jpeg: bytes, scans_start: int) -> bytes:
+    after = _MARKER_AFTER_SCANS.search(jpeg, scans_start)
+    return jpeg[: after.start()] if after else jpeg
+
+
 def _with_end_marker(jpeg: bytes, scans_start: int) -> bytes:
     """Mend a file that lacks only its end marker: no pixel of it depends on what comes next."""
-    after = _MARKER_AFTER_SCANS.search(jpeg, scans_start)
-    scans = jpeg[: after.start()] if after else jpeg
+    scans = _until_scans_end(jpeg, scans_start)
     checksums = set()
     for filler in (b"", bytes(range(85, 255))):
         with Image.open(io.BytesIO(scans + filler + _JPEG_END), formats=["JPEG"]) as trial:
@@ -260,22 +309,19 @@ def _with_metadata(image: Image.Image, original: Image.Image) -> Image.Image:
     return image
 
 
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # the pixels are sound, whatever is wrong with the tags
+        return 1
+
+
 def _upright(image: Image.Image, size: tuple[int, int]) -> tuple[Image.Image, tuple[int, int]]:
     """The image turned as its EXIF says, and what that makes of its full size."""
-    try:
-        orientation = int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # the pixels are sound, whatever is wrong with the tags
-        orientation = 1
+    orientation = _orientation(image)
     if orientation in _TURNS:
         image = image.transpose(_TURNS[orientation])
     return image, size[::-1] if orientation in SIDEWAYS else size
-
-
-def _reduction(pixels: float, enough_pixels: float) -> int:
-    factor = 1
-    while pixels >= enough_pixels * (2 * factor) ** 2:
-        factor *= 2
-    return factor
 
 
 def _rgb(image: Image.Image, reduction: int, srgb: bool = True) -> np.ndarray:

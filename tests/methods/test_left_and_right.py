@@ -6,13 +6,13 @@ from skimage import data
 from fgvc_dask.errors import Error
 from fgvc_dask.methods.moments import Moments
 from fgvc_dask.methods.object_finder import ObjectFinder
-from fgvc_dask.models.describer import Describer
+from fgvc_dask.models.describer import Describer, Finders
 from fgvc_dask.models.vectorisers import Pool, Pooling
 from fgvc_dask.recipes import classification
 
 RECIPE = classification.load("default")
 [FACING] = [channel for channel in RECIPE.channels if channel.odd]
-DESCRIBER = Describer(RECIPE, ObjectFinder.shipped())
+DESCRIBER = Describer(RECIPE, Finders(ObjectFinder.shipped()))
 
 
 def coil(rng):

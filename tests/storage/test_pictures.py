@@ -1,5 +1,6 @@
 """Each form of a file gives what the plain file of the same picture gives."""
 
+import hashlib
 import io
 import math
 import struct
@@ -12,7 +13,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps
 from skimage import data
 from support import ROOT, needs_linux
 
@@ -397,3 +398,28 @@ def test_a_store_reaches_only_its_own_bucket(tmp_path):
     for store in ("/a.zarr", f"memory://{tmp_path.name}-other/a.zarr"):
         with pytest.raises(UnreadableImage, match="another host"):
             image.load_vouched(store)
+
+
+def test_a_large_jpegs_digest_follows_its_pixels_and_not_its_captions(tmp_path):
+    large = np.resize(RGB, (900, 800, 3))
+    plain, turned = saved(large, "JPEG"), Image.Exif()
+    turned[ExifTags.Base.Orientation] = 3
+
+    def digest(data):
+        (tmp_path / "a.jpg").write_bytes(data)
+        return stored(tmp_path / "a.jpg").digest
+
+    same = [saved(large, "JPEG", comment="a wren"), plain + b"a short film", plain[:-2]]
+    assert set(map(digest, same)) == {digest(plain)}
+    others = [{"quality": 60}, {"exif": turned}, {"icc_profile": P3}]
+    assert len({digest(saved(large, "JPEG", **change)) for change in [{}, *others]}) == 4
+    assert not digest(plain[: len(plain) // 2])
+
+
+def test_a_large_jpeg_is_shown_for_this_releases_digest_and_the_firsts(tmp_path):
+    path = tmp_path / "a.jpg"
+    path.write_bytes(saved(np.resize(RGB, (900, 800, 3)), "JPEG"))
+    half = pictures.decode(path.read_bytes(), 150_000).rgb
+    first = hashlib.sha256(b"800 900" + half.tobytes()).hexdigest()[:24]
+    for image in (stored(path), stored(path, digest=first)):
+        np.testing.assert_array_equal(image.load_vouched("/a.zarr", 1000).rgb, half)

@@ -28,7 +28,7 @@ from fgvc_dask.models.saved import Arrays
 from fgvc_dask.recipes.cosegmentation import Recipe
 
 JOB = "cosegmentation"
-VERSION = 1  #: raise it with any change of results, so that stores do not reuse earlier ones
+VERSION = 2  #: raise it with any change of results, so that stores do not reuse earlier ones
 ENOUGH_PIXELS = 2_000_000  #: an image with four times as many is cut at half its sides
 METHODS: dict[str, type[Method]] = {
     "group": ByColour,

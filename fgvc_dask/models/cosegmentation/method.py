@@ -13,7 +13,7 @@ from fgvc_dask.methods.segmentation import saliency, signatures
 from fgvc_dask.methods.segmentation.cuts import resize_map
 from fgvc_dask.methods.segmentation.regions import FEATURES, Regions, find_regions
 from fgvc_dask.methods.segmentation.superpixels import most_superpixels, region_means
-from fgvc_dask.methods.views import resize, shrink
+from fgvc_dask.methods.views import halved_to, resize, shrink
 from fgvc_dask.models.cosegmentation.weights import Weights, colour_weights
 from fgvc_dask.models.saved import Arrays
 from fgvc_dask.recipes.cosegmentation import Recipe
@@ -89,6 +89,7 @@ class Method(ABC):
 
     def graph_of(self, rgb: np.ndarray) -> Arrays:
         """Cut an image into superpixels, and describe them."""
+        rgb = halved_to(rgb, self.enough_pixels)
         regions = find_regions(rgb, **self.recipe.superpixels.model_dump())
         graph = vars(regions) | {"shape": regions.labels.shape, "labels": regions.labels.ravel()}
         return conformed(graph | self._describe(rgb, regions), self.graph_fields())

@@ -1,6 +1,7 @@
 """The passes over the pixels: descriptors for the codebooks, and then every image's vectors.
 
-Each is a bag of blocks of images. An image is decoded once a pass, whatever is wanted of it.
+Each is a bag of blocks of images. The sample's descriptors are computed again in the second, as
+keeping them all for it takes about as long.
 """
 
 import dataclasses
@@ -16,8 +17,8 @@ from fgvc_dask.models import vectorisers
 from fgvc_dask.models.describer import Describer, description_settings
 from fgvc_dask.models.scenes import Features, Scene
 from fgvc_dask.pipelines.blocks import Block, power_of_two_within
+from fgvc_dask.pipelines.classification.finders import load_finders
 from fgvc_dask.pipelines.classification.fits import Fit, load_vectoriser
-from fgvc_dask.pipelines.classification.foreground import load_foreground
 from fgvc_dask.pipelines.classification.origins import labels_shown
 from fgvc_dask.pipelines.classification.pixels import in_box
 from fgvc_dask.pipelines.runs import Output, Run
@@ -31,6 +32,7 @@ from fgvc_dask.storage.tables import Column, Row, Table
 MAPS, FINGERPRINTS = "foreground/maps", "fingerprints"
 _DESCRIPTORS = "descriptors/"
 _FINGERPRINT_PIXELS = 160**2
+_SHOWS_AN_IMAGE = 128  # descriptors, whose mean differs less by chance than images do
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,9 @@ class Sample:
         """Supervised axes need to see every class well. Others need only a few hundred images."""
         if not any(channel.is_fitted for channel in recipe.channels):
             return cls()
-        most_images, descriptors = 256, 2**17
-        if recipe.is_supervised:
-            most_images, descriptors = max(20_000, 10 * classes), 10**6
-        images = min(learned, most_images)
-        share = power_of_two_within(descriptors // images)
+        images = min(learned, max(20_000, 10 * classes) if recipe.is_supervised else 256)
+        wanted = max(2**17 // images, _SHOWS_AN_IMAGE)
+        share = power_of_two_within(min(wanted, 10**6 // images))
         return cls(images, min(max(share, 8), 1024))
 
 
@@ -58,7 +58,7 @@ class Description:
     """What is made of each image, as far as that has been fitted. Cheap to send to a worker."""
 
     recipe: Recipe
-    foreground: Stage | None
+    finders: Stage | None
     sample: Sample
     fitted: tuple[Fit, ...] = ()
     labels: Stage | None = None  #: and the next, for PCCA, which is shown training images' labels
@@ -88,9 +88,9 @@ class Description:
 
     @property
     def _map_settings(self) -> list:
-        if self.recipe.foreground:
-            return description_settings(self.recipe, self.recipe.foreground)
-        return [self.foreground and self.foreground.key]
+        network = self.recipe.foreground
+        by_network = network and description_settings(self.recipe, network)
+        return [by_network, self.finders and self.finders.key]
 
     @property
     def _stored_descriptors(self) -> list[str]:
@@ -131,23 +131,26 @@ class Description:
         return None
 
     def _describe_block(self, block: Block) -> Iterator[dict[str, Row]]:
-        foreground = load_foreground(self.foreground) if self.foreground else None
-        describer = Describer(self.recipe, foreground)
-        known = functools.cache(block.known)
+        describer = Describer(self.recipe, load_finders(self.finders))
+        block = block._replace(known=functools.cache(block.known))
         for row, image, missing in zip(block.rows, block.images, block.missing, strict=True):
-            picture = image.load(self.recipe.enough_pixels)
+            picture = image.load(self.recipe.enough_pixels, block.scratch)
             scene = describer.scene(in_box(image, picture))
-            if self.recipe.needs_map and row in known(MAPS):
-                scene.object_map = known(MAPS)[row]["map"]
-            for name in filter(self.keeps_all, self._stored_descriptors):
-                if stored := known(_DESCRIPTORS + name).get(row):
-                    scene.once(name, functools.partial(as_features, stored))
+            self._recall(scene, block, row)
             yield {
                 table: self._fingerprint(image, picture)
                 if table == FINGERPRINTS
                 else self._row(table, describer, scene, image, row)
                 for table in missing
             }
+
+    def _recall(self, scene: Scene, block: Block, row: int) -> None:
+        """Give the scene what an earlier pass has made of it."""
+        if self.recipe.needs_map and row in block.known(MAPS):
+            scene.object_map = block.known(MAPS)[row]["map"]
+        for name in filter(self.keeps_all, self._stored_descriptors):
+            if stored := block.known(_DESCRIPTORS + name).get(row):
+                scene.once(name, functools.partial(as_features, stored))
 
     def _fingerprint(self, image: Image, picture: Picture) -> Row:
         if self.recipe.enough_pixels < _FINGERPRINT_PIXELS:

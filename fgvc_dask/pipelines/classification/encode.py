@@ -48,6 +48,7 @@ def encode(
         opened.recipe,
         _leave_out_unfit,
         functools.partial(_stages, opened),
+        opened.recipe.enough_pixels,
         extras={"boxes": opened.classifier.boxes, "model": opened.run},
         order_matters=True,
     )
@@ -75,7 +76,7 @@ def _stages(opened: OpenClassifier, run: Run) -> dict[str, Any]:
 def _encode(opened: OpenClassifier, block: Block) -> Iterator[dict[str, Row]]:
     classifier, recipe = opened.classifier, opened.recipe
     for batch in in_blocks(block.images, BATCH):
-        pixels = (load_pixels(image, recipe.enough_pixels) for image in batch)
+        pixels = (load_pixels(image, recipe.enough_pixels, block.scratch) for image in batch)
         scenes = map(classifier.describer.scene, pixels)
         described = [classifier.vectors(scene, classifier.channels) for scene in scenes]
         rows = [{Fit(c).table: {"vectors": v[c.name]} for c in recipe.channels} for v in described]

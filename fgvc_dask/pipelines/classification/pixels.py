@@ -6,10 +6,11 @@ from fgvc_dask.errors import UnreadableImage
 from fgvc_dask.methods import views
 from fgvc_dask.storage.images import Image
 from fgvc_dask.storage.pictures import Picture
+from fgvc_dask.storage.scratch import Scratch
 
 
-def load_pixels(image: Image, enough_pixels: float) -> np.ndarray:
-    return in_box(image, image.load(enough_pixels))
+def load_pixels(image: Image, enough_pixels: float, scratch: Scratch | None = None) -> np.ndarray:
+    return in_box(image, image.load(enough_pixels, scratch))
 
 
 def in_box(image: Image, picture: Picture) -> np.ndarray:

@@ -13,7 +13,7 @@ from fgvc_dask.pipelines.classification.calibration import Witnesses, calibrate
 from fgvc_dask.pipelines.classification.classifiers import fit_classifiers
 from fgvc_dask.pipelines.classification.codebooks import fit_codebooks
 from fgvc_dask.pipelines.classification.description import FINGERPRINTS, Description, Sample
-from fgvc_dask.pipelines.classification.foreground import save_foreground
+from fgvc_dask.pipelines.classification.finders import save_finders
 from fgvc_dask.pipelines.classification.memory import require_memory
 from fgvc_dask.pipelines.classification.origins import save_origin
 from fgvc_dask.pipelines.classification.scoring import score_images
@@ -69,8 +69,8 @@ def train(
 
 def train_stages(recipe: Recipe, run: Run) -> dict[str, Any]:
     learned, classes = splits.training_size(run.images)
-    foreground = save_foreground(run, recipe)
-    description = Description(recipe, foreground, Sample.for_recipe(recipe, learned, classes))
+    finders = save_finders(run, recipe)
+    description = Description(recipe, finders, Sample.for_recipe(recipe, learned, classes))
     if recipe.is_supervised:  # its axes need the folds, and those need a look at every image
         tables = description.describe(run, "Extracting descriptors")
         labels, leaks = splits.deal_folds(run, tables[FINGERPRINTS])
@@ -152,6 +152,7 @@ def training_job(
         recipe,
         arrange,
         announced,
+        recipe.enough_pixels,
         most_per_block=16 if keeps_many else 256,
         extras={"boxes": boxes},
         check=functools.partial(require_memory, recipe, *splits.training_size(images)),

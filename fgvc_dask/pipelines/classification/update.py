@@ -114,9 +114,9 @@ class _Before:
 def _update_stages(before: _Before, recipe: Recipe, run: Run) -> dict[str, Any]:
     if run.store.attributes["run"] != before.run:
         raise Error(f"Another run has just changed {run.store.location}: run `update` again.")
-    foreground = run.keep(FOREGROUND) if run.store.has(FOREGROUND) else None
+    finders = run.keep(FOREGROUND) if run.store.has(FOREGROUND) else None
     origin = Origin(**run.keep(ORIGIN).load())
-    description = Description(recipe, foreground, Sample())
+    description = Description(recipe, finders, Sample())
     fitted = keep_codebooks(run, description)
     # Labels come after the first pass, so it leaves out the vectors that depend on them.
     label_free = tuple(fit for fit in fitted if not fit.channel.is_supervised)
@@ -124,7 +124,7 @@ def _update_stages(before: _Before, recipe: Recipe, run: Run) -> dict[str, Any]:
     tables = description.describe(run, "Encoding new images")
     labels, leaks = splits.deal_folds(run, tables[FINGERPRINTS], origin.halves(run.contents))
     if recipe.is_supervised:
-        description = Description(recipe, foreground, Sample(), fitted, labels, run.keep(ORIGIN))
+        description = Description(recipe, finders, Sample(), fitted, labels, run.keep(ORIGIN))
         tables = description.describe(run, "Encoding new images, with labels")
 
     chosen = run.store.arrays(FUSION)

@@ -1,16 +1,20 @@
 """A checked connection to a cluster, on which graphs run with progress and plain errors."""
 
 import concurrent.futures
+import functools
 import queue
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import dask.bag
 from dask.delayed import Delayed
 from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError
+from distributed.diskutils import WorkSpace
 
 from fgvc_dask.errors import Error
 from fgvc_dask.pipelines.cluster.checks import check_versions, no_workers, staffed
@@ -19,6 +23,7 @@ from fgvc_dask.pipelines.cluster.tasks import Call
 from fgvc_dask.pipelines.options import WAIT_SECONDS, ClusterOptions, given
 from fgvc_dask.pipelines.progress import Progress
 from fgvc_dask.pipelines.threads import single_threaded
+from fgvc_dask.storage.scratch import Scratch
 
 _LOST = (concurrent.futures.CancelledError, CommClosedError, ConnectionError)
 
@@ -31,6 +36,20 @@ class Cluster:
     def __init__(self, client: Client, wait: float) -> None:
         self.client, self.progress = client, Progress()
         self._wait, self._closed = wait, False
+        self._cleanup = ExitStack()
+
+    @functools.cached_property
+    def scratch(self) -> Scratch:
+        """In Dask's own temporary folder, which Dask clears of what a killed run left."""
+        temporary = dask.config.get("temporary-directory") or tempfile.gettempdir()
+        workspace = WorkSpace(str(Path(temporary, "dask-scratch-space")))
+        folder = workspace.new_work_dir(prefix="fgvc-dask-")
+        self._cleanup.callback(folder.release)
+        return Scratch.at(Path(folder.dir_path))
+
+    def close(self) -> None:
+        self._closed = True  # frees any of our threads that still wait
+        self._cleanup.close()
 
     def map(
         self, title: str, function: Call, items: Iterable, crashed: Callable | None = None
@@ -107,7 +126,7 @@ def open_cluster(options: ClusterOptions) -> Iterator[Cluster]:
                 ) from error
             raise
         finally:
-            cluster._closed = True  # frees any of our threads that still wait
+            cluster.close()
 
 
 def _killed(future: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from fgvc_dask.models.cosegmentation.by_pairs import ByPairs
-from fgvc_dask.models.cosegmentation.cosegmenter import JOB, method_of
+from fgvc_dask.models.cosegmentation.cosegmenter import ENOUGH_PIXELS, JOB, method_of
 from fgvc_dask.pipelines.cosegmentation.alignments import align_pairs
 from fgvc_dask.pipelines.cosegmentation.delivery import deliver
 from fgvc_dask.pipelines.cosegmentation.examples import EXAMPLES, Examples
@@ -82,7 +82,15 @@ def coseg(
     taught = Examples.of(marked, listed)
     settings = settings.with_network(lambda network: network.pinned())
     stages = functools.partial(_stages, settings, taught)
-    job = Job(JOB, settings, arrange, stages, MOST_PER_BLOCK, is_outdated=taught.differ_from)
+    job = Job(
+        JOB,
+        settings,
+        arrange,
+        stages,
+        ENOUGH_PIXELS,
+        MOST_PER_BLOCK,
+        is_outdated=taught.differ_from,
+    )
     then = functools.partial(deliver, outputs)
     return Result(run_job(job, listed, store, overwrite=overwrite, options=cluster, then=then))
 

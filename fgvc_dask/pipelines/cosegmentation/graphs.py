@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fgvc_dask.models.cosegmentation.cosegmenter import VERSION, method_of
+from fgvc_dask.models.cosegmentation.cosegmenter import ENOUGH_PIXELS, VERSION, method_of
 from fgvc_dask.models.cosegmentation.method import Field
 from fgvc_dask.pipelines.blocks import Block
 from fgvc_dask.pipelines.runs import Output, Run
@@ -38,4 +38,4 @@ def as_columns(fields: dict[str, Field]) -> dict[str, Column]:
 def _describe_block(recipe: Recipe, block: Block) -> Iterator[dict[str, Row]]:
     method = method_of(recipe)
     for image in block.images:
-        yield {GRAPHS: method.graph_of(image.load(method.enough_pixels).rgb)}
+        yield {GRAPHS: method.graph_of(image.load(ENOUGH_PIXELS, block.scratch).rgb)}

@@ -62,7 +62,7 @@ def _cut_block(recipe: Recipe, sources: Sources, block: Block) -> Iterator[dict[
         if row in sources.examples:
             outline = Outline.given(load_example(sources.examples[row], image), graphs[i])
         elif kept[i]:
-            rgb = image.load(ENOUGH_PIXELS).rgb
+            rgb = image.load(ENOUGH_PIXELS, block.scratch).rgb
             outline = cosegmenters[i].outline(rgb, graphs[i], shape, selections[i])
         else:
             outline = Outline.empty(shape, graphs[i])

@@ -171,12 +171,11 @@ def _segment_block(cosegmenter: Cosegmenter, images: Iterable[Image]) -> list[Se
 
 
 def _segment_image(cosegmenter: Cosegmenter, image: Image) -> Segment:
-    """It is decoded at the same two sizes as in `coseg`, and so gets the same mask."""
-    picture = image.load(cosegmenter.method.enough_pixels)
+    picture = image.load(ENOUGH_PIXELS)
     graph = cosegmenter.method.graph_of(picture.rgb)
     shape, verdict = (picture.height, picture.width), cosegmenter.judge(graph)
     if verdict.contains_object:
-        outline = cosegmenter.outline(image.load(ENOUGH_PIXELS).rgb, graph, shape)
+        outline = cosegmenter.outline(picture.rgb, graph, shape)
     else:
         outline = Outline.empty(shape, graph)
     sized = dataclasses.replace(image, width=picture.width, height=picture.height)
