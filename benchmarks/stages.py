@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import vlfeat
 from PIL import Image
+from scipy.special import logsumexp
 from skimage import data, feature, segmentation
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -106,7 +107,7 @@ def _mixture(x, components):
     """The peers get the fewest iterations, from a doubling series, that reach our likelihood."""
 
     def likelihood(mixture):
-        return mixture.statistics(x).log_likelihood / len(x)
+        return logsumexp(mixture.log_densities(x), axis=1).mean()
 
     def scikit_learn(iterations):
         gmm = GaussianMixture(

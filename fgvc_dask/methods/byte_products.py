@@ -15,10 +15,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fgvc_dask.methods.kernels import kernel
+from fgvc_dask.methods.lanes import LANES, Arguments, repeated
 
 IS_QUICK = platform.machine().lower() in ("x86_64", "amd64")  #: elsewhere, floats are as good
 _ROWS, _COLUMNS = 4, 16  # of a tile, whose sums stay in the processor's registers
-_LANES = 8
 u64 = np.uint64
 
 
@@ -67,27 +67,21 @@ def _multiply(
 
 @intrinsic
 def _multiply_tile(_: Any, rows: Any, panels: Any, tile: Any, sums: Any) -> tuple[Any, Callable]:
-    """Fill one tile of ``sums``. Numba has no vectors, so this is said in LLVM's terms."""
+    """Fill one tile of ``sums``."""
 
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        def address(argument: int, kind: ir.Type, *indices: Any) -> ir.Value:
-            layout = signature.args[argument]
-            array = context.make_array(layout)(context, builder, arguments[argument])
-            at = [cgutils.intp_t(i) if isinstance(i, int) else i for i in indices]
-            item = cgutils.get_item_pointer(context, builder, layout, array, at)
-            return builder.bitcast(item, kind.as_pointer())
-
-        places = [(row, column) for row in range(_ROWS) for column in range(0, _COLUMNS, _LANES)]
-        totals = [cgutils.alloca_once_value(builder, _SUMS([0] * _LANES)) for _ in places]
-        panels = context.make_array(signature.args[1])(context, builder, arguments[1])
-        with cgutils.for_range(builder, builder.extract_value(panels.shape, 1)) as loop:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        arguments = Arguments(context, builder, signature, values)
+        address, tile = arguments.address, values[2]
+        places = [(row, column) for row in range(_ROWS) for column in range(0, _COLUMNS, LANES)]
+        totals = [cgutils.alloca_once_value(builder, _SUMS([0] * LANES)) for _ in places]
+        with cgutils.for_range(builder, arguments.length(1, 1)) as loop:
             twice = builder.add(loop.index, loop.index)
             for (row, column), total in zip(places, totals, strict=True):
                 pair = builder.load(address(0, _SUMS.element, row, twice), align=2)
-                weights = address(1, _SHORTS, arguments[2], loop.index, column, 0)
+                weights = address(1, _SHORTS, tile, loop.index, column, 0)
                 products = _paired_products(builder, pair, builder.load(weights, align=2))
                 builder.store(builder.add(builder.load(total), products), total)
-        left = builder.mul(arguments[2], cgutils.intp_t(_COLUMNS))
+        left = builder.mul(tile, cgutils.intp_t(_COLUMNS))
         for (row, column), total in zip(places, totals, strict=True):
             target = address(3, _SUMS, row, builder.add(left, cgutils.intp_t(column)))
             builder.store(builder.load(total), target, align=4)
@@ -95,16 +89,14 @@ def _multiply_tile(_: Any, rows: Any, panels: Any, tile: Any, sums: Any) -> tupl
     return types.void(rows, panels, types.intp, sums), generate
 
 
-_SUMS = ir.VectorType(ir.IntType(32), _LANES)
-_SHORTS = ir.VectorType(ir.IntType(16), 2 * _LANES)
+_SUMS = ir.VectorType(ir.IntType(32), LANES)
+_SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
 
 
 def _paired_products(builder: ir.IRBuilder, pair: ir.Value, weights: ir.Value) -> ir.Value:
     """``a * weights[0::2] + b * weights[1::2]`` for the pair ``a, b``: x86's ``pmaddwd``."""
-    first_lane = builder.insert_element(_SUMS(None), pair, _SUMS.element(0))
-    repeated = builder.shuffle_vector(first_lane, first_lane, _SUMS([0] * _LANES))
-    wide = ir.VectorType(_SUMS.element, 2 * _LANES)
-    values = builder.sext(builder.bitcast(repeated, _SHORTS), wide)
+    wide = ir.VectorType(_SUMS.element, 2 * LANES)
+    values = builder.sext(builder.bitcast(repeated(builder, pair, LANES), _SHORTS), wide)
     products = builder.mul(values, builder.sext(weights, wide))
-    even, odd = (_SUMS(list(range(start, 2 * _LANES, 2))) for start in (0, 1))
+    even, odd = (_SUMS(list(range(start, 2 * LANES, 2))) for start in (0, 1))
     return builder.add(*(builder.shuffle_vector(products, products, half) for half in (even, odd)))

@@ -34,7 +34,7 @@ class FisherEncoder(Mixture):
         return weights * (self.posteriors(x) * terms).sum(axis=1)
 
     def _gradient(self, x: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        mass, first, second, _ = self.statistics(x, weights)
+        mass, first, second = self.statistics(x, weights)
         on_first, on_second, on_mass = self._gradient_scales
         by_variance = second * on_second - mass[:, None] * on_mass
         return np.concatenate([first * on_first, by_variance], axis=None)

@@ -24,8 +24,8 @@ class Moments:
         sums, products = np.zeros((n_classes, x.shape[1])), np.zeros((x.shape[1], x.shape[1]))
         for start in range(0, len(x), _ROWS):
             rows, y = x[start : start + _ROWS] - origin, labels[start : start + _ROWS]
-            runs = np.flatnonzero(np.diff(y, prepend=-1))  # an image's rows come together
-            np.add.at(sums, y[runs], np.add.reduceat(rows, runs))
+            present = np.unique(y)
+            sums[present] += (y == present[:, None]).astype(rows.dtype) @ rows
             products += rows.T @ rows
         counts, total = np.bincount(labels, minlength=n_classes).astype(float), sums.sum(axis=0)
         products += origin * (total[:, None] + total + len(x) * float(origin))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
 from skimage.feature import fisher_vector
 from sklearn.mixture import GaussianMixture
 
@@ -24,7 +25,8 @@ def test_fisher_vector_matches_scikit_image(x):
 
 def test_the_mixture_is_as_likely_as_scikit_learns(x, rng):
     theirs = GaussianMixture(8, covariance_type="diag", random_state=0).fit(x).score(x)
-    assert FisherEncoder.fit(x, 8, rng).statistics(x).log_likelihood / len(x) > theirs - 0.05
+    ours = logsumexp(FisherEncoder.fit(x, 8, rng).log_densities(x), axis=1).mean()
+    assert ours > theirs - 0.05
 
 
 def test_words_count_the_nearest_centres(x, rng):
@@ -55,13 +57,13 @@ def test_full_balance_gives_every_gaussian_the_same_norm(rng):
     np.testing.assert_allclose((balanced.reshape(2, 4, 3) ** 2).sum(axis=(0, 2)), 0.25, 1e-4)
 
 
-@pytest.mark.parametrize(("components", "scale"), [(1, 1), (13, 1e-3), (64, 50)])
+@pytest.mark.parametrize(("components", "scale"), [(1, 1), (13, 1e-3), (64, 50), (70, 1)])
 def test_sparse_sums_match_the_dense_ones(components, scale, x, rng):
     x = scale * x  # a small scale makes the log-densities positive
     mixture, weights = FisherEncoder.fit(x[:600], components, rng), rng.random(len(x))
     shares = weights[:, None] * mixture.posteriors(x)
     offsets = (x[:, None] - mixture.means) / scale
-    mass, first, second, _ = mixture.statistics(x, weights)
+    mass, first, second = mixture.statistics(x, weights)
     np.testing.assert_allclose(mass, shares.sum(axis=0), atol=0.02, rtol=1e-4)
     np.testing.assert_allclose(first / scale, np.einsum("nk,nkd->kd", shares, offsets), atol=0.1)
     expected = np.einsum("nk,nkd->kd", shares, offsets**2)

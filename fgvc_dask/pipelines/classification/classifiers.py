@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from dask.delayed import Delayed
 
 from fgvc_dask.methods import linear
 from fgvc_dask.methods.learners import choose_penalty
@@ -92,11 +93,11 @@ def fit_classifiers(
         path = (given,) if given else vectors.learner.penalties
         channels.append(stages := _stages(run, vectors, tables, path))
         in_one_task = regression.fits_one_task(learned, in_trial, vectors.length)
-        tasks[channel.name] = task(_learn, stages, path, in_one_task)
+        tasks[channel.name] = _tasks(stages, path, in_one_task)
         if not in_one_task:
             by_blocks.append(stages)
     longest_first = sorted(recipe.channels, key=recipe.vector_length, reverse=True)
-    run.cluster.compute("Fitting classifiers", [tasks[channel.name] for channel in longest_first])
+    run.cluster.compute("Fitting classifiers", [t for c in longest_first for t in tasks[c.name]])
     for stages in by_blocks:
         start = stages.trials[0].classifier
         if start and not stages.classifier.done():
@@ -126,16 +127,26 @@ def _stages(
     return ChannelStages(vectors, trials, classifier)
 
 
-def _learn(stages: ChannelStages, path: Sequence[float], in_one_task: bool) -> None:
-    for trial in stages.trials:
-        # If the trial's images and vectors are the final ones, its solver serves for both.
-        is_final = trial.half is None and trial.classifier is None
-        fitted = stages.classifier if is_final else trial.classifier
-        if not (trial.scores.done() and (fitted is None or fitted.done())):
-            _try_out(trial, path, fitted)
-        path = [stages.penalty]
-    if in_one_task and not stages.classifier.done():
-        regression.fit_in_memory(stages.vectors, stages.penalty, stages.classifier)
+def _tasks(stages: ChannelStages, path: Sequence[float], in_one_task: bool) -> list[Delayed]:
+    """The first trial chooses the penalty, and gives it to the others as a path of one step."""
+    first, *others = stages.trials
+    chosen = task(_run_trial, stages, first, path)
+    tasks = [chosen, *(task(_run_trial, stages, trial, after=[chosen]) for trial in others)]
+    return [*tasks, task(_fit_final, stages, after=[chosen])] if in_one_task else tasks
+
+
+def _run_trial(stages: ChannelStages, trial: Trial, path: Sequence[float]) -> list[float]:
+    # If the trial's images and vectors are the final ones, its solver serves for both.
+    is_final = trial.half is None and trial.classifier is None
+    fitted = stages.classifier if is_final else trial.classifier
+    if not (trial.scores.done() and (fitted is None or fitted.done())):
+        _try_out(trial, path, fitted)
+    return [stages.penalty]
+
+
+def _fit_final(stages: ChannelStages, chosen: Sequence[float]) -> None:
+    if not stages.classifier.done():
+        regression.fit_in_memory(stages.vectors, chosen[0], stages.classifier)
 
 
 def _try_out(trial: Trial, path: Sequence[float], fitted: Stage | None) -> None:

@@ -21,6 +21,9 @@ _CONNECT_SECONDS = 10
 _BYTES_PER_WORKER = 2 * 1024**3
 _LEAVE_CTRL_C_TO_THE_CLIENT = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 _LOCAL_CONFIG = {
+    # Dask's own watch on itself is for a dashboard, and takes time from the workers.
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.tick.interval": "1s",
     "distributed.nanny.pre-spawn-environ": WORKER_ENVIRONMENT,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
