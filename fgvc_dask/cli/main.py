@@ -1,5 +1,6 @@
 """The ``fgvc-dask`` program."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from fgvc_dask import __version__
 from fgvc_dask.cli import apply, audit, certificates, coseg, demo, export, info, report, train
 from fgvc_dask.cli.terminal import plain, prepare_terminal
 from fgvc_dask.errors import Error
+from fgvc_dask.pipelines.cluster.launcher import allow_forking
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
@@ -46,7 +48,9 @@ def _program(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # importing makes many objects, and no garbage
     prepare_terminal()
+    allow_forking()
     try:
         app(prog_name="fgvc-dask")
     except Error as error:

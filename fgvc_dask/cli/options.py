@@ -3,7 +3,6 @@
 import functools
 import inspect
 import json
-import os
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -77,9 +76,7 @@ def on_cluster(command: Callable[..., None]) -> Callable[..., None]:
 
 def warm_up_workers(job: str, where: ClusterOptions) -> None:
     """Give local workers a head start on a job, such as ``train``, before it is imported here."""
-    elsewhere = "scheduler" in where or "scheduler_file" in where
-    if not elsewhere and ("workers" in where or "DASK_SCHEDULER_ADDRESS" not in os.environ):
-        warm_up(f"fgvc_dask.{_HOMES[job]}")
+    warm_up(f"fgvc_dask.{_HOMES[job]}", where)
 
 
 def show(result: dict[str, Any], as_json: bool, text: str) -> None:

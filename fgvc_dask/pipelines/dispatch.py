@@ -1,16 +1,23 @@
-"""Apply a model to images that are in no store: a few in this process, and more on a cluster."""
+"""Apply a model to images that are in no store: here if that is quicker, or else on a cluster."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from typing import TypeVar
 
 import numpy as np
 
+from fgvc_dask.pipelines import pools
+from fgvc_dask.pipelines.blocks import in_blocks
+from fgvc_dask.pipelines.cluster.launcher import warm_up
 from fgvc_dask.pipelines.options import ClusterOptions, given
-from fgvc_dask.pipelines.threads import single_threaded
 from fgvc_dask.storage.images import Image
 
 Item = TypeVar("Item")  #: an image, or a request that holds one
 Answer = TypeVar("Answer")
+_MOST_PER_BLOCK = 16
 
 
 def apply_to_each(
@@ -29,11 +36,13 @@ def apply_to_each(
     Args:
         images: those of the items, which the workers must be able to read.
         failed: the answer for an item that kills its workers, given the reason.
-        worth_a_cluster: with no options, fewer items than this are done in this process.
+        worth_a_cluster: with no options, fewer items than this never start one.
     """
-    if not given(options) and len(items) < worth_a_cluster:
-        with single_threaded():
-            return work(*arguments, items)
+    are_few = len(items) < worth_a_cluster
+    if not given(options) and (are_few or _forks_match_a_cluster()):
+        with suppress(BrokenProcessPool):  # a cluster finds the image that is to blame
+            return apply_here(functools.partial(work, *arguments), items, "" if are_few else title)
+    warm_up(work.__module__, given(options))
     # Dask takes a second to import, which a few images should not wait for.
     from fgvc_dask.pipelines.cluster.checks import check_access
     from fgvc_dask.pipelines.cluster.session import open_cluster
@@ -48,3 +57,25 @@ def apply_to_each(
         call, rows = Call(work, *arguments), np.arange(len(items))
         blocks = map_images(cluster, title, call, rows, run_of, lambda item: failed(item, CRASHES))
         return [answer for _, answers in blocks for answer in answers]
+
+
+def _forks_match_a_cluster() -> bool:
+    """Whether the cluster would be a local one, of no more workers than there would be forks."""
+    import dask.config
+
+    is_remote = any(dask.config.get(f"scheduler-{key}", None) for key in ("address", "file"))
+    return pools.can_fork() and not is_remote and pools.cores() <= pools.MOST_AT_ONCE
+
+
+def apply_here(
+    work: Callable[[Sequence[Item]], list[Answer]], items: Sequence[Item], title: str = ""
+) -> list[Answer]:
+    """With no cluster. An empty title shows no progress."""
+    size = min(math.ceil(len(items) / pools.MOST_AT_ONCE), _MOST_PER_BLOCK)
+    blocks = in_blocks(items, max(size, 1))
+    with pools.mapping(work, blocks) as results:
+        if title:
+            from fgvc_dask.pipelines.progress import Progress
+
+            results = Progress().counted(title, results, len(blocks))
+        return [answer for answers in results for answer in answers]

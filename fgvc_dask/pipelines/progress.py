@@ -40,3 +40,10 @@ class Progress:
                 self._bars.stop()
             self._bars.remove_task(bar)
         self._console.print(f"{title}: {time.monotonic() - start:.1f} s")
+
+    def counted(self, title: str, parts: Iterator, total: int) -> Iterator:
+        """The parts, as a step that advances with each."""
+        with self.step(title, total) as advance:
+            for part in parts:
+                advance()
+                yield part

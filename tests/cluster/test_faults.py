@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 from servers import finish, kill, wait_until
-from support import TINY, assert_same_results, needs_linux
+from support import TINY, assert_same_results, needs_linux, run_json
 
 import fgvc_dask as fd
 from fgvc_dask.pipelines.inventory import CRASHES
@@ -86,3 +86,24 @@ def test_an_image_that_crashes_its_worker_is_named_and_tried_again_by_the_next_r
     assert [(i.name, i.error) for i in result.images if i.error] == [("train/fur/03.png", CRASHES)]
     fd.train(surfaces, tmp_path / "s", TINY, client=client)
     assert_same_results(tmp_path / "s", trained)
+
+
+@needs_linux
+def test_an_image_that_crashes_a_short_predict_is_named(data, trained, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(CRASH)
+    settings = {"PYTHONPATH": str(tmp_path), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0"}
+    paths = [data / f"surfaces/train/fur/0{number}.png" for number in (2, 3)]
+    sound, crashing = run_json("predict", trained, *paths, env=os.environ | settings)["predictions"]
+    assert (sound["label"], crashing["error"]) == ("fur", CRASHES)
+
+
+@needs_linux
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_predict_leaves_no_fork(servers, jobs, stop):
+    images, _, store = jobs["train"]
+    client = psutil.Process(servers.client("predict", store, images, images).pid)
+    wait_until(client.children)
+    forks = client.children()
+    client.send_signal(stop)
+    wait_until(lambda: not any(f.is_running() and f.status() != "zombie" for f in forks), 10)
+    assert "Traceback" not in servers.processes[0].communicate()[1]

@@ -85,8 +85,9 @@ def test_a_cluster_with_no_workers_is_not_waited_for_unless_it_adapts():
 
 WARMED_UP = """
 import os, sys
-from fgvc_dask.pipelines.cluster.launcher import warm_up
-warm_up("colorsys")
+from fgvc_dask.pipelines.cluster.launcher import allow_forking, warm_up
+allow_forking()
+warm_up("colorsys", {})
 from fgvc_dask.pipelines.cluster.connect import connect
 
 def state():

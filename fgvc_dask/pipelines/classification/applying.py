@@ -13,9 +13,8 @@ from fgvc_dask.methods.heatmaps import overlay
 from fgvc_dask.models.classifier import BATCH, Classifier, Vectors
 from fgvc_dask.pipelines.blocks import in_blocks
 from fgvc_dask.pipelines.classification.pixels import load_pixels
-from fgvc_dask.pipelines.dispatch import apply_to_each
+from fgvc_dask.pipelines.dispatch import apply_here, apply_to_each
 from fgvc_dask.pipelines.options import ClusterOptions
-from fgvc_dask.pipelines.threads import single_threaded
 from fgvc_dask.recipes.classification import Recipe
 from fgvc_dask.storage import pictures
 from fgvc_dask.storage.catalogue import Catalogue
@@ -108,8 +107,7 @@ class OpenClassifier:
         )
 
     def label_here(self, requests: Sequence[Request], top: int) -> list[list[Prediction]]:
-        with single_threaded():
-            return _label(self, top, requests)
+        return apply_here(functools.partial(_label, self, top), requests)
 
 
 @functools.lru_cache(maxsize=1)

@@ -12,6 +12,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from fgvc_dask.pipelines.options import ClusterOptions
+
 WORKER_ENVIRONMENT = {
     # Dask's own setting has glibc return every array's memory to the system at once, and
     # faulting it in again for the next image takes longer than the arithmetic.
@@ -22,21 +24,32 @@ WORKER_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
 }
 _DASK_IMPORTS = ("distributed", "dask.bag", "pandas")  # the last for its version, if it is there
-_warmed_up = False
+_may_fork = _warmed_up = False
 
 
-def warm_up(*modules: str) -> None:
-    """Start the process that workers will be forked from, and have it import these modules.
+def allow_forking() -> None:
+    """`multiprocessing` has one fork server, so only a program may allow this, and not a library.
 
-    It is `multiprocessing`'s one fork server, so this is for a program's main thread and not for
-    a library. Only on Linux is it safe to fork once the libraries are loaded.
+    Only on Linux is it safe to fork once the libraries are loaded.
     """
+    global _may_fork
+    _may_fork = sys.platform == "linux"
+
+
+def may_fork() -> bool:
+    return _may_fork
+
+
+def warm_up(module: str, options: ClusterOptions) -> None:
+    """If workers will be local, start the process that they are forked from, to import a module."""
     global _warmed_up
-    if _warmed_up or sys.platform != "linux":
+    elsewhere = options.keys() & {"client", "scheduler", "scheduler_file"}
+    is_local = "workers" in options or not (elsewhere or "DASK_SCHEDULER_ADDRESS" in os.environ)
+    if _warmed_up or not _may_fork or not is_local:
         return
     from multiprocessing import forkserver
 
-    forkserver.set_forkserver_preload([*_DASK_IMPORTS, *modules])
+    forkserver.set_forkserver_preload([*_DASK_IMPORTS, module])
     same_modules = {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     defaults = WORKER_ENVIRONMENT | {"PYTHONHASHSEED": "6640"}  # the seed that Dask gives workers
     on_ctrl_c = signal.signal(signal.SIGINT, signal.SIG_IGN)  # which the server inherits
