@@ -6,6 +6,8 @@ from scipy.sparse.csgraph import connected_components
 
 from fgvc_dask.methods.learners import FOLDS
 
+_SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
+
 
 def families(keys: np.ndarray, links: np.ndarray) -> np.ndarray:
     """For each row, the least of the ``keys`` of all the rows that (m, 2) ``links`` join it to."""
@@ -44,7 +46,8 @@ def deal(labels: np.ndarray, family: np.ndarray, halves: np.ndarray) -> np.ndarr
 
 def even_sample(labels: np.ndarray, family: np.ndarray, size: int) -> np.ndarray:
     """A mask of up to ``size`` rows, taken from the classes in turn, a family at a time."""
-    by_class = np.lexsort((family, labels))
+    # A family's key is the least of its members', so by that the largest would come first.
+    by_class = np.lexsort((family * _SCRAMBLER, labels))
     ranks = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
     chosen = np.zeros(len(labels), bool)
     chosen[by_class[np.argsort(ranks, kind="stable")[:size]]] = True

@@ -57,6 +57,14 @@ def test_folds_keep_families_whole_and_spread_each_class(seed):
     assert np.bincount(labels[folds.even_sample(labels, family, 50)]).tolist() == [10] * 5
 
 
+def test_an_even_sample_does_not_favour_large_families(rng):
+    bursts = np.arange(4000).reshape(-1, 20)  # and as many images that stand alone
+    links = np.column_stack([bursts[:, :-1].ravel(), bursts[:, 1:].ravel()])
+    family = folds.families(rng.integers(2**63, size=8000, dtype=np.uint64), links)
+    chosen = folds.even_sample(np.zeros(8000, int), family, 2000)
+    assert chosen[:4000].sum() == pytest.approx(1000, abs=250)
+
+
 def test_fusion_calibrates_a_good_channel_and_drops_a_useless_one(rng):
     true = 2 * rng.normal(size=(4000, 5))
     y = (true + rng.gumbel(size=true.shape)).argmax(axis=1)
