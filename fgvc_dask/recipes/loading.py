@@ -48,7 +48,7 @@ Recipe = TypeVar("Recipe", bound=Settings)
 def load_recipe(kind: type[Recipe], job: str, source: RecipeSource) -> Recipe:
     """A recipe for a job. One with ``base = "name"`` gives only what differs from that built-in."""
     given = dict(source) if isinstance(source, Mapping) else _read(job, os.fspath(source))
-    if base := given.pop("base", None):
+    while base := given.pop("base", None):
         given = _merged(_read(job, str(base), files_too=False), given)
     try:
         return kind.model_validate(given)
