@@ -11,6 +11,7 @@ from importlib import resources
 import cv2
 import numpy as np
 
+from fgvc_dask.methods.lengths import unit
 from fgvc_dask.methods.registration import likeness
 from fgvc_dask.methods.views import halved_to
 
@@ -90,7 +91,7 @@ def sketches_of(fingerprints: np.ndarray) -> np.ndarray:
 def directions(sketches: np.ndarray) -> np.ndarray:
     """The sketches at unit length, as float32."""
     vectors = sketches.astype(np.float32)
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1)
+    return unit(vectors)
 
 
 def candidates(sketches: np.ndarray) -> np.ndarray:
@@ -121,7 +122,7 @@ def cell_centres(sketches: np.ndarray, count: int) -> np.ndarray:
     for _ in range(5):
         sums = centres.copy()  # so that an empty cell stays where it is
         np.add.at(sums, nearest_cells(centres, sample)[:, 0], sample)
-        centres = sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-6)
+        centres = unit(sums)
     return centres
 
 

@@ -8,7 +8,7 @@ import functools
 
 import numpy as np
 
-from fgvc_dask.methods.encoders import unit
+from fgvc_dask.methods.lengths import unit
 
 _DIMENSIONS = 96  # that tokens are projected to
 

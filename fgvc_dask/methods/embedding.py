@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from fgvc_dask.methods.lengths import unit
+
 SKETCH = 4096  #: values that an image's vectors are folded into, on the way to their main axes
 _MOST_FOR_CLASSES, _FOR_LOOKS = 384, 128
 LOOKS_WEIGHT = 0.5  #: ``fitting/embedding.py`` chooses it
@@ -46,12 +48,12 @@ class Embedder:
         in looks. The less sure the classifier is of an image, the more its looks count.
         """
         sureness = np.linalg.norm(probabilities, axis=1, keepdims=True)
-        classes = sureness * _unit(np.square(probabilities))  # which favours the likeliest
+        classes = sureness * unit(np.square(probabilities))  # which favours the likeliest
         if classes.shape[1] > _MOST_FOR_CLASSES:
             classes = _folded(classes, _MOST_FOR_CLASSES)
         doubt = np.sqrt(np.maximum(1 - sureness**2, _LEAST_DOUBT))
-        looks = _unit((sketches - self.mean) @ self.axes.astype(np.float32))
-        return _unit(np.hstack([classes, looks_weight * doubt * looks]))
+        looks = unit((sketches - self.mean) @ self.axes.astype(np.float32))
+        return unit(np.hstack([classes, looks_weight * doubt * looks]))
 
 
 def length(n_classes: int) -> int:
@@ -69,7 +71,3 @@ def _folded(vectors: np.ndarray, size: int, seed: int = 0) -> np.ndarray:
         run = vectors[:, start : start + size] * signs[start : start + size]
         folded[:, : run.shape[1]] += run
     return folded
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fgvc_dask.methods.lengths import unit
 from fgvc_dask.methods.mixtures import Mixture, fit_mixture
 
 
@@ -95,13 +96,8 @@ def sample_size(components: int) -> int:
     return max(300 * components, 32_000)
 
 
-def unit(vector: np.ndarray) -> np.ndarray:
-    """Scaled to length 1, in float32. Zero stays zero."""
-    return (vector / max(np.linalg.norm(vector), 1e-30)).astype(np.float32, copy=False)
-
-
 def _root_normalise(sums: np.ndarray) -> np.ndarray:
-    return unit(np.copysign(np.sqrt(np.abs(sums)), sums))
+    return unit(np.copysign(np.sqrt(np.abs(sums)), sums)).astype(np.float32, copy=False)
 
 
 def _linearise(direction: np.ndarray, sums: np.ndarray) -> np.ndarray:

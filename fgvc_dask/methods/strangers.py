@@ -29,16 +29,10 @@ FITTED = Settings(
 )
 
 
-def centres(sums: np.ndarray) -> np.ndarray:
-    """The directions (m, D) of sums of vectors; zero for an empty sum."""
-    lengths = np.linalg.norm(sums, axis=1, keepdims=True)
-    return (sums / np.maximum(lengths, 1e-12)).astype(np.float32)
-
-
 def likeness(x: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """(n,): how like the training images each unit vector (n, D) is.
 
-    That is its cosine with the nearest of the `centres`. With no centres, as for a Fisher vector,
+    That is its cosine with the nearest of the ``directions``. With none, as for a Fisher vector,
     it is how evenly the vector is filled: a stranger's descriptors crowd into a few Gaussians.
     """
     x = x.astype(np.float32, copy=False)

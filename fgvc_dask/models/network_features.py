@@ -9,7 +9,7 @@ import numpy as np
 
 from fgvc_dask.methods import views
 from fgvc_dask.methods.covariances import Covariance
-from fgvc_dask.methods.encoders import unit
+from fgvc_dask.methods.lengths import unit
 from fgvc_dask.methods.object_finder import MAP_SIZE
 from fgvc_dask.methods.tokens import Tokens
 from fgvc_dask.methods.views import WHOLE, Window

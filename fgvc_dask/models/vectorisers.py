@@ -8,7 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fgvc_dask.methods.descriptors.mirror import Mirror
-from fgvc_dask.methods.encoders import FisherEncoder, WordEncoder, balancing, sample_size, unit
+from fgvc_dask.methods.encoders import FisherEncoder, WordEncoder, balancing, sample_size
+from fgvc_dask.methods.lengths import unit
 from fgvc_dask.methods.moments import Moments
 from fgvc_dask.models.axes import AXES, Axes, Label
 from fgvc_dask.models.saved import Arrays, Named

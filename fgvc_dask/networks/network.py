@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fgvc_dask.methods.lengths import unit
 from fgvc_dask.methods.tokens import Tokens
 from fgvc_dask.networks import runtime, sources
 from fgvc_dask.networks.architecture import Architecture, pixel_scaling
@@ -79,8 +80,7 @@ class Passage:
         """Finish, working out every token."""
         self.advance(self._network.depth)
         states = self._network.normalised(self.states)
-        patches = states[self._leading :]
-        patches /= np.linalg.norm(patches, axis=1, keepdims=True) + np.float32(1e-12)
+        patches = unit(states[self._leading :])
         return Tokens(states[0].copy(), self._on_grid(patches), self._on_grid(self.attention))
 
     def _step(self, rows: int) -> None:

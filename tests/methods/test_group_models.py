@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from fgvc_dask.methods.lengths import unit
 from fgvc_dask.methods.segmentation import group, signatures, token_group
 from fgvc_dask.methods.segmentation.lessons import Example, Lesson
 from fgvc_dask.methods.segmentation.noise import Screen
@@ -73,7 +74,7 @@ def test_tokens_find_what_recurs_and_not_what_draws_attention(rng):
     for i in range(8):
         layout = np.full((12, 16), 1 + i)
         layout[3:9, 2 + i % 2 : 7], layout[4:8, 10:14] = 0, 12 + i
-        patches = token_group.unit_rows(kinds[layout] + rng.normal(0, 0.03, (12, 16, 24)))
+        patches = unit(kinds[layout] + rng.normal(0, 0.03, (12, 16, 24)))
         attention = np.where(layout == 1 + i, 1, 8) * rng.uniform(0.9, 1.1, layout.shape)
         tokens = Tokens(kinds[0], np.float32(patches), attention / attention.sum())
         pixels = layout.repeat(8, axis=0).repeat(8, axis=1)

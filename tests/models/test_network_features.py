@@ -4,7 +4,7 @@ import scipy.linalg
 from skimage import data as photographs
 
 from fgvc_dask.methods import covariances, views
-from fgvc_dask.methods.encoders import unit
+from fgvc_dask.methods.lengths import unit
 from fgvc_dask.models.network_features import describe_network, network_map
 from fgvc_dask.models.scenes import Scene
 from fgvc_dask.networks.embedding import Embedding

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from skimage.filters import threshold_otsu
 
 from fgvc_dask.methods.descriptors.sift import dense_sift
+from fgvc_dask.methods.lengths import unit
 from fgvc_dask.methods.segmentation.spinal import Alignment
 
 Threshold = Literal["none", "gap", "otsu"]
@@ -26,7 +27,7 @@ def mean_sift(rgb: np.ndarray, labels: np.ndarray) -> np.ndarray:
     x, y = np.clip(xy.astype(int) - margin, 0, np.array(labels.shape[::-1]) - 1).T
     entries = np.ones(len(xy), np.float32), (labels[y, x], np.arange(len(xy)))
     sums = coo_array(entries, (labels.max() + 1, len(xy))) @ descriptors.astype(np.float32)
-    return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-6)
+    return unit(sums)
 
 
 def adjacency(edges: np.ndarray, n: int) -> coo_array:

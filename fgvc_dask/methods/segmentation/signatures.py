@@ -8,6 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from fgvc_dask.methods.descriptors.sift import dense_sift
 from fgvc_dask.methods.encoders import FisherEncoder
+from fgvc_dask.methods.lengths import unit
 from fgvc_dask.methods.segmentation.regions import (
     COARSE_BLUR,
     GRADIENT_NOISE,
@@ -16,7 +17,6 @@ from fgvc_dask.methods.segmentation.regions import (
     magnitude,
 )
 from fgvc_dask.methods.segmentation.superpixels import lab_planes
-from fgvc_dask.methods.segmentation.token_group import unit_rows
 from fgvc_dask.methods.tokens import Tokens
 
 TOKEN_PARTS = 3
@@ -39,7 +39,7 @@ def token_signature(tokens: Tokens) -> np.ndarray:
     """The mean of its object's tokens, the mean of all its tokens, and its class token."""
     patches = tokens.patches.reshape(tokens.attention.size, -1)
     of_object = tokens.objectness().ravel() @ patches
-    return unit_rows(np.array([of_object, patches.sum(axis=0), tokens.summary]))
+    return unit(np.array([of_object, patches.sum(axis=0), tokens.summary]))
 
 
 def plain_signature(rgb: np.ndarray, prior: np.ndarray, codebook: ShapeCodebook) -> np.ndarray:

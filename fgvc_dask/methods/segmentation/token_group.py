@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
+from fgvc_dask.methods.lengths import unit
 from fgvc_dask.methods.segmentation.regions import LookAlikes, Regions, smoother
 from fgvc_dask.methods.segmentation.second_look import FirstLook
 from fgvc_dask.methods.tokens import Tokens
@@ -65,7 +66,7 @@ def pool(tokens: Tokens, labels: np.ndarray) -> Pooled:
     shares = overlap.reshape(-1, count).astype(np.float32)
     shares /= shares.sum(axis=1, keepdims=True)
     return Pooled(
-        unit_rows(shares @ tokens.patches.reshape(count, -1)),
+        unit(shares @ tokens.patches.reshape(count, -1)),
         shares @ tokens.objectness().ravel(),
         shares @ np.log(tokens.attention.ravel() * count + 1e-3),
     )
@@ -80,7 +81,7 @@ def fit_tokens(sample: Sequence[tuple[Regions, Pooled]]) -> TokenModel:
             image.relabel(prototypes)
     each = np.array([image.prototypes for image in images])
     prototypes = each.mean(axis=0)
-    return TokenModel(prototypes, _discriminant(images, prototypes), unit_rows(each[:, 0]))
+    return TokenModel(prototypes, _discriminant(images, prototypes), unit(each[:, 0]))
 
 
 def look_by_tokens(regions: Regions, pooled: Pooled, model: TokenModel) -> FirstLook:
@@ -156,7 +157,3 @@ def _among_alike(tokens: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Average (n, k) values over the superpixels of the image that have similar tokens."""
     alike = np.exp((tokens @ tokens.T - 1) / ALIKE)
     return alike @ values.astype(np.float32) / alike.sum(axis=1, keepdims=True)
-
-
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)

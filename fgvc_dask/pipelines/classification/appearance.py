@@ -12,6 +12,7 @@ import numpy as np
 from fgvc_dask.methods import embedding, strangers
 from fgvc_dask.methods.embedding import Embedder
 from fgvc_dask.methods.learners import FEWEST_FOLDS
+from fgvc_dask.methods.lengths import unit
 from fgvc_dask.models.classifier import EMBEDDER
 from fgvc_dask.pipelines.classification.regression import LabelledVectors
 from fgvc_dask.pipelines.classification.splits import load_labels
@@ -62,9 +63,9 @@ class Means:
         for row, vector in zip(rows, vectors, strict=True):
             sums[labels.fold[row] % FEWEST_FOLDS, which[row]] += vector
         total = sums.sum(axis=0)
-        held_out = np.array([strangers.centres(total - part) for part in sums])
+        held_out = unit(total - sums)
         self.held_out.save({"centres": (["fold", "centre", "feature"], held_out)})
-        self.final.save({"centres": (["centre", "feature"], strangers.centres(total))})
+        self.final.save({"centres": (["centre", "feature"], unit(total))})
 
 
 @dataclass(frozen=True)
