@@ -5,7 +5,6 @@
 STORE was trained on DATASET, and is left as it is. A copy is first put back to before the change.
 """
 
-import csv
 import json
 import shutil
 import subprocess
@@ -14,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import commands
+import lists
 import numpy as np
 from timing import timed
 
@@ -28,9 +28,7 @@ def write_earlier_list(dataset, path):
     chosen = np.random.default_rng(0).permutation(np.flatnonzero(images.split == "train"))
     images.label[chosen[:6]] = images.label[chosen[-6:]]
     images = images.take(np.delete(np.arange(len(images)), chosen[6:16]))
-    rows = zip(images.path, images.label, images.split, strict=True)
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows([("path", "label", "split"), *rows])
+    lists.write(path, zip(images.path, images.label, images.split, strict=True))
 
 
 def main(trained, dataset):

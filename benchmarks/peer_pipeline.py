@@ -3,7 +3,7 @@
     python benchmarks/peer_pipeline.py train LIST.csv MODEL
     python benchmarks/peer_pipeline.py predict MODEL LIST.csv
 
-It has the recipe's sizes and its two fits, but no mirroring, checks or store.
+It has the recipe's sizes and two fits to its three, and no mirroring, checks or store.
 """
 
 import csv
@@ -20,6 +20,8 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.mixture import GaussianMixture
+
+SAMPLE = 128  # descriptors from each image, as `paper` takes from 513 to 7,812 images
 
 
 def each(function, arguments):
@@ -89,7 +91,7 @@ def read(listing):
 def train(listing, model):
     paths, labels, splits = read(listing)
     taught, y = paths[splits != "test"], labels[splits != "test"]
-    held, size = splits[splits != "test"] == "val", min(1_000_000 // len(taught), 1024)
+    held, size = splits[splits != "test"] == "val", SAMPLE
     samples = each(sample, ((path, size) for path in taught))
     trial = [s for s, is_held in zip(samples, held, strict=True) if not is_held]
     fits = each(fit_axes, [(trial, y[~held]), (samples, y)])

@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py CUB_200_2011 ICOSEG [BENCHMARK...]
 
-It needs Debian's libvlfeat1, and the package's deep and benchmark extras.
+It needs Debian's libvlfeat1, and the package's benchmark extra.
 """
 
 import sys
@@ -25,7 +25,8 @@ BENCHMARKS = [
     stages.grabcut,
     stages.superpixel_graph,
     stages.deep,
-    whole_jobs.train_and_predict,
+    whole_jobs.paper_on_a_thousand,
+    whole_jobs.paper_on_cub,
     whole_jobs.coseg,
     whole_jobs.starting,
 ]

@@ -4,7 +4,6 @@ python benchmarks/validation.py ingredients CUB_200_2011 CARS/train BLOOD/train
 python benchmarks/validation.py hard-cases CUB_200_2011   # `default` beside `paper`
 """
 
-import csv
 import itertools
 import sys
 import tempfile
@@ -12,6 +11,7 @@ import time
 from pathlib import Path
 
 import cv2
+import lists
 import numpy as np
 from PIL import Image
 from skimage import data
@@ -21,16 +21,12 @@ from fgvc_dask.methods.fusion import Fusion
 from fgvc_dask.recipes import classification
 from fgvc_dask.storage.datasets import read_dataset
 
-#: Flycatchers, gulls, sparrows, terns, vireos, warblers and wrens, by CUB's numbers.
-FAMILIES = [(37, 44, 2), (59, 67, 2), (113, 134, 3), (141, 148, 2), (151, 158, 2), (158, 183, 4)]
-LOOK_ALIKES = {number for family in [*FAMILIES, (193, 200, 3)] for number in range(*family)}
 ORDER = ["scene", "shape", "colour", "part-shape", "part-colour"]
 
 
 def birds(cub, classes, counts=(20,)):
     """Rows for some classes: ten images to score, and the next of ``counts`` to train on."""
-    training = [image for image in read_dataset(cub) if image.split == "train"]
-    groups = [list(group) for _, group in itertools.groupby(training, lambda image: image.label)]
+    groups = lists.birds_by_class(cub)
     return [
         (image.path, image.label, "val" if number < 10 else "train")
         for group, count in zip(groups[classes], itertools.cycle(counts))
@@ -72,9 +68,7 @@ def coils(folder):
 
 def train(folder, rows, recipe):
     """Into a new store inside the folder."""
-    with (folder / "list.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([("path", "label", "split"), *rows])
-    return fd.train(folder / "list.csv", tempfile.mkdtemp(dir=folder), recipe)
+    return fd.train(lists.write(folder / "list.csv", rows), tempfile.mkdtemp(dir=folder), recipe)
 
 
 def leave_one_out(vectors, labels, penalty):
@@ -88,18 +82,18 @@ def accuracies(folder, images):
     """Of the first channel of `default`, of the first two fused, and so on."""
     result = train(folder, [(image.path, image.label, "train") for image in images], "default")
     _, labels = np.unique([image.label for image in result.images], return_inverse=True)
-    penalties = {c.name: c.penalty for c in classification.load("default").channels}
+    channels = {channel.name: channel for channel in classification.load("default").channels}
     logits = []
     for name in ORDER:
         vectors = result[f"channels/{name}/encoded/vectors"][:].astype(np.float32)
-        logits.append(leave_one_out(vectors, labels, penalties[name]))
+        logits.append(leave_one_out(vectors, labels, channels[name].penalty_for(len(labels))))
         fusion = Fusion.fit(np.array(logits), labels, equal=False)
         yield np.mean(fusion.probabilities(np.array(logits)).argmax(axis=1) == labels)
 
 
 def ingredients(folder, cub, *others):
-    training = [image for image in read_dataset(cub) if image.split == "train"]
-    sets = [[image for image in training if int(image.label[:3]) in LOOK_ALIKES]]
+    """The birds are the 50 species that the part finder has not seen."""
+    sets = [[image for group in lists.birds_by_class(cub)[1::4] for image in group]]
     sets += [list(read_dataset(other)) for other in others]
     columns = [list(accuracies(folder, images)) for images in sets]
     for name, *row in zip(ORDER, *columns, strict=True):

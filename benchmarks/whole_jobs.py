@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import commands
+import lists
 import numpy as np
 import stages
 from PIL import Image
@@ -20,40 +21,57 @@ from fgvc_dask.storage.datasets import read_dataset
 PEER = [sys.executable, Path(__file__).with_name("peer_pipeline.py")]
 
 
-def birds(places, classes, splits):
-    """A list of CUB's training images, with each class's split as given."""
-    training = [image for image in read_dataset(places.cub) if image.split == "train"]
-    groups = [list(g) for _, g in itertools.groupby(training, lambda image: image.label)]
-    rows = [(i.path, i.label, s) for g in groups[:classes] for i, s in zip(g, splits, strict=False)]
-    with (listing := places.scratch / f"{classes}.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([("path", "label", "split"), *rows])
-    return listing, f"{len(rows):,} images, {classes} classes"
+def paper_on_a_thousand(places):
+    """Five images of each of the 200 birds. So few test images say little: ten more are scored."""
+    groups, splits = lists.birds_by_class(places.cub), ["train"] * 3 + ["val", "test"]
+    listing = lists.write(places.scratch / "thousand.csv", lists.dealt(groups, splits))
+    further = lists.dealt(groups, [None] * len(splits) + ["test"] * 10)
+    further = lists.write(places.scratch / "further.csv", further)
+    yield _train("1,000 images", listing)
+    yield _predict("1,000 images", listing, listing)
+    yield _predict("2,000 further images", listing, further)
+    in_python = timed(lambda: fd.predict(_store(listing), listing))
+    yield Row("`fd.predict`", "1,000 images", in_python, {})
 
-
-def train_and_predict(places):
-    small = ["train"] * 16 + ["val"] * 4 + ["test"] * 10
-    for classes, splits in ((2, small), (200, ["train"] * 3 + ["val", "test"])):
-        yield from _train_and_predict(places, *birds(places, classes, splits))
-
-
-def _train_and_predict(places, listing, case):
-    store, model, printed = listing.with_suffix(".zarr"), listing.with_suffix(".peer"), []
-
-    def peer(*arguments):
-        seconds = timed(lambda: printed.append(subprocess.check_output([*PEER, *arguments])))
-        return {"VLFeat and scikits": seconds}
-
-    ours = commands.run("train", listing, store, "--recipe=paper", "--workers=2", "--json")
-    theirs = peer("train", listing, model)
-    note = f"accuracy {json.loads(ours.printed)['accuracy']:.1%}; peer {float(printed[0]):.1%}"
-    yield Row("`train`", case, ours.seconds, theirs, note)
-    theirs = peer("predict", model, listing)
-    yield Row("`predict`", case, commands.run("predict", store, listing).seconds, theirs)
-    yield Row("`fd.predict`", case, timed(lambda: fd.predict(store, listing)), theirs)
-
-    result = fd.open(store)
+    result = fd.open(_store(listing))
     x, y = np.float32(result["channels/pca/encoded/vectors"]), result["labels/label"][:]
-    yield stages.regression(case, x, y, result["images/split"][:] == "test")
+    yield stages.regression("200 classes", x, y, result["images/split"][:] == "test")
+
+
+def paper_on_cub(places):
+    """A fifth of the training images validate. `predict` is given the test images."""
+    learned = lists.dealt(lists.birds_by_class(places.cub), (["train"] * 4 + ["val"]) * 6)
+    tested = [(i.path, i.label, i.split) for i in read_dataset(places.cub) if i.split == "test"]
+    listing = lists.write(places.scratch / "cub.csv", learned + tested)
+    yield _train("all of CUB", listing)
+    yield _predict("its test images", listing, lists.write(places.scratch / "test.csv", tested))
+
+
+def _store(listing):
+    return listing.with_suffix(".zarr")
+
+
+def _peer(*arguments):
+    """Its seconds, by its name, and what it prints."""
+    printed = []
+    seconds = timed(lambda: printed.append(subprocess.check_output([*PEER, *arguments], text=True)))
+    return {"VLFeat and scikits": seconds}, printed[0]
+
+
+def _train(case, listing):
+    ours = commands.run("train", listing, _store(listing), "--recipe=paper", "--json")
+    theirs, accuracy = _peer("train", listing, listing.with_suffix(".peer"))
+    note = f"accuracy {json.loads(ours.printed)['accuracy']:.1%}; peer {float(accuracy):.1%}"
+    return Row("`train`", case, ours.seconds, theirs, note)
+
+
+def _predict(case, trained_on, listing):
+    ours = commands.run("predict", _store(trained_on), listing, "--json")
+    theirs, printed = _peer("predict", trained_on.with_suffix(".peer"), listing)
+    truth = np.array([row["label"] for row in csv.DictReader(listing.read_text().splitlines())])
+    labels = [row["label"] for row in json.loads(ours.printed)["predictions"]], printed.split()
+    note = "{:,} right; peer {:,}".format(*(np.sum(truth == found) for found in labels))
+    return Row("`predict`", case, ours.seconds, theirs, note if listing != trained_on else "")
 
 
 def coseg(places):
@@ -71,8 +89,9 @@ def coseg(places):
 
 def starting(places):
     """What a user waits for besides the work."""
-    listing, _ = birds(places, 3, ["train"] * 4)
-    image, store = listing.read_text().splitlines()[1].split(",")[0], places.scratch / "start.zarr"
+    rows = lists.dealt(lists.birds_by_class(places.cub)[:3], ["train"] * 4)
+    listing = lists.write(places.scratch / "start.csv", rows)
+    image, store = rows[0][0], places.scratch / "start.zarr"
     fd.train(listing, store, "paper")
     for title, arguments in {
         "`--help`": ["--help"],
