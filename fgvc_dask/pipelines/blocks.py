@@ -37,7 +37,7 @@ class Block(NamedTuple):
     missing: list[list[str]]  #: for each row, the tables that lack it
     #: Given a table's name, those rows of the block that it does not lack, by their number.
     known: Callable[[str], dict[int, Row]]
-    scratch: Scratch
+    scratch: Scratch | None
 
 
 class Share(NamedTuple):
@@ -61,7 +61,7 @@ class Filling:
     columns: Mapping[str, Mapping[str, Column]]
     earlier: Mapping[str, Table | None]
     work: Callable[[Block], Iterable[Mapping[str, Row]]]
-    scratch: Scratch
+    scratch: Scratch | None
 
     def make_block(self, order: Order) -> None:
         for name, made in self._make_rows(order, order.rows).items():

@@ -94,5 +94,7 @@ def warn_of_left_out(images: Catalogue) -> None:
         log.warning("Left out %d more images", len(left_out) - _NAMED_IN_WARNINGS)
 
 
-def _probe(enough_pixels: float, scratch: Scratch, images: Sequence[Image]) -> list[Findings]:
+def _probe(
+    enough_pixels: float, scratch: Scratch | None, images: Sequence[Image]
+) -> list[Findings]:
     return [image.probe(enough_pixels, scratch) for image in images]

@@ -55,9 +55,12 @@ def test_without_room_to_keep_pictures_the_result_is_the_same(
     fd.train(photographs, tmp_path / "kept", PLAIN, client=threads)
     decodings.clear()
     monkeypatch.setattr(Scratch, "at", lambda folder: Scratch(folder, least_free=2**62))
-    fd.train(photographs, tmp_path / "decoded", PLAIN, client=threads)
+    fd.train(photographs, tmp_path / "no room", PLAIN, client=threads)
     assert min(decodings.values()) > 1
-    assert_same_results(tmp_path / "kept", tmp_path / "decoded")
+    with dask.config.set({"temporary-directory": str(photographs / "fur/00.bmp")}):
+        fd.train(photographs, tmp_path / "no folder", PLAIN, client=threads)
+    for store in ("no room", "no folder"):
+        assert_same_results(tmp_path / "kept", tmp_path / store)
 
 
 def test_kept_pictures_are_private_and_go_with_the_run(photographs, threads, tmp_path, monkeypatch):

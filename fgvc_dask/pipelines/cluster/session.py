@@ -39,11 +39,17 @@ class Cluster:
         self._cleanup = ExitStack()
 
     @functools.cached_property
-    def scratch(self) -> Scratch:
-        """In Dask's own temporary folder, which Dask clears of what a killed run left."""
-        temporary = dask.config.get("temporary-directory") or tempfile.gettempdir()
-        workspace = WorkSpace(str(Path(temporary, "dask-scratch-space")))
-        folder = workspace.new_work_dir(prefix="fgvc-dask-")
+    def scratch(self) -> Scratch | None:
+        """In Dask's own temporary folder, which Dask clears of what a killed run left.
+
+        There is none if that folder cannot be written here, as when it is meant for the workers.
+        """
+        try:
+            temporary = dask.config.get("temporary-directory") or tempfile.gettempdir()
+            workspace = WorkSpace(str(Path(temporary, "dask-scratch-space")))
+            folder = workspace.new_work_dir(prefix="fgvc-dask-")
+        except OSError:
+            return None
         self._cleanup.callback(folder.release)
         return Scratch.at(Path(folder.dir_path))
 
