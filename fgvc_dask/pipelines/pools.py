@@ -30,10 +30,12 @@ def cores() -> int:
 def mapping(work: Callable[[Any], Any], blocks: Sequence) -> Iterator[Iterator]:
     """``work(block)`` for each block. If that crashes a fork, it raises `BrokenProcessPool`."""
     count = max(min(cores(), MOST_AT_ONCE, len(blocks)), 1)
-    pool: Executor = ThreadPoolExecutor(count)
+    pool: Executor
     if can_fork():
         pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _adopt, (work,))
         work = _do_adopted
+    else:
+        pool = ThreadPoolExecutor(count)
     # Decoding changes the warnings' filters, which threads may put back in the wrong order.
     with single_threaded(), warnings.catch_warnings():
         try:

@@ -101,7 +101,7 @@ class PictureFile:
             header: Any = Image.open(io.BytesIO(self._data), formats=["JPEG"])
             tables = itertools.chain.from_iterable(header.quantization.values())
             numbers = [*header.size, _orientation(header), *tables]
-        scans = _until_scans_end(self._data, self._scans_start)[self._scans_start :]
+        scans = self._data[self._scans_start :].partition(_JPEG_END)[0]
         return json.dumps(numbers).encode() + (header.info.get("icc_profile") or b"") + scans
 
     def _decode(self, reduction: int) -> tuple[int, int]:
@@ -152,9 +152,8 @@ def from_array(pixels: np.ndarray, enough_pixels: float = math.inf) -> Picture:
         raise UnreadableImage(f"expected pixels that are numbers, not {pixels.dtype}")
     with _failures_as_reasons():
         image = _eight_bit(pixels)
-        return Picture(
-            _rgb(image, reduction_for(math.prod(image.size), enough_pixels)), *image.size
-        )
+        reduction = reduction_for(math.prod(image.size), enough_pixels)
+        return Picture(_rgb(image, reduction), *image.size)
 
 
 def looks_like_image(start: bytes) -> bool:
@@ -276,14 +275,10 @@ def _load_jpeg(image: Any, data: bytes, scans_start: int, reduction: int) -> Ima
     return _load(ended)
 
 
-def _until_scans_end(jpeg: bytes, scans_start: int) -> bytes:
-    after = _MARKER_AFTER_SCANS.search(jpeg, scans_start)
-    return jpeg[: after.start()] if after else jpeg
-
-
 def _with_end_marker(jpeg: bytes, scans_start: int) -> bytes:
     """Mend a file that lacks only its end marker: no pixel of it depends on what comes next."""
-    scans = _until_scans_end(jpeg, scans_start)
+    after = _MARKER_AFTER_SCANS.search(jpeg, scans_start)
+    scans = jpeg[: after.start()] if after else jpeg
     checksums = set()
     for filler in (b"", bytes(range(85, 255))):
         with Image.open(io.BytesIO(scans + filler + _JPEG_END), formats=["JPEG"]) as trial:
