@@ -9,6 +9,10 @@ from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# All of LLVM's fast-math flags but the two that estimate quotients and roots. Only a loop's vector
+# form estimates, and for short arrays their addresses choose the form, so results would not repeat.
+_LIBERTIES = {"nnan", "ninf", "nsz", "contract", "reassoc"}
+
 
 class _QuickCache(FunctionCache):
     """Loads machine code without starting Numba's compiler, which takes 0.3 s and imports SciPy.
@@ -25,7 +29,7 @@ class _QuickCache(FunctionCache):
 
 def kernel(function: Function) -> Function:
     """Serial and free of the GIL, so Dask owns the parallelism; cached, so it compiles once."""
-    return _compiled(function, fastmath=True)
+    return _compiled(function, fastmath=_LIBERTIES)
 
 
 def exact_kernel(function: Function) -> Function:
@@ -33,7 +37,7 @@ def exact_kernel(function: Function) -> Function:
     return _compiled(function, fastmath=False)
 
 
-def _compiled(function: Function, fastmath: bool) -> Function:
+def _compiled(function: Function, fastmath: set[str] | bool) -> Function:
     dispatcher = numba.njit(function, nogil=True, fastmath=fastmath, error_model="numpy")
     dispatcher._cache = _QuickCache(function)
     return dispatcher

@@ -5,6 +5,7 @@ import numpy as np
 from support import ROOT
 
 import fgvc_dask as fd
+from fgvc_dask.methods.mixtures import fit_mixture
 
 #: LLVM aborts if a kernel needs a symbol that only the compiler's start provides.
 LOAD_ALL = """
@@ -29,3 +30,14 @@ def test_compiled_kernels_load_without_the_compiler():
     modules = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in sources]
     done = subprocess.run([sys.executable, "-c", LOAD_ALL, *modules], capture_output=True, cwd=ROOT)
     assert done.returncode == 0, done.stderr.decode()
+
+
+def test_results_do_not_depend_on_where_short_arrays_lie(rng):
+    """A loop runs in its scalar form if its arrays happen to lie close together."""
+    mixture, clutter = fit_mixture(rng.normal(size=(500, 8)), 4, rng), []
+    for length in range(8, 64):
+        x, results = rng.normal(size=(length, 8)), set()
+        for size in rng.integers(1, 300, 40):
+            clutter.append(np.empty(size, np.uint8))
+            results.add(mixture.statistics(x).first.tobytes())
+        assert len(results) == 1, length
