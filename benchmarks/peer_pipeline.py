@@ -73,9 +73,10 @@ def encode(path, coders):
 
 def fit_classifier(trial, final, y, held):
     model, scores = LogisticRegression(warm_start=True), {}
-    for c in (1, 10, 100, 1000):
-        scores[c] = model.set_params(C=c).fit(trial[~held], y[~held]).score(trial[held], y[held])
-    return LogisticRegression(C=max(scores, key=scores.get)).fit(final, y)
+    for alpha in (1, 0.1, 0.01, 0.001):
+        model.set_params(alpha=alpha).fit(trial[~held], y[~held])
+        scores[alpha] = model.score(trial[held], y[held])
+    return LogisticRegression(alpha=max(scores, key=scores.get)).fit(final, y)
 
 
 def classify(paths, coders, classifiers):

@@ -164,7 +164,7 @@ def regression(case, x, y, held):
     def theirs():
         model = LogisticRegression(warm_start=True, max_iter=500)
         accuracy["theirs"] = max(
-            model.set_params(C=1 / penalty).fit(x[taught], y[taught]).score(x[held], y[held])
+            model.set_params(alpha=penalty).fit(x[taught], y[taught]).score(x[held], y[held])
             for penalty in LEARNERS["logistic"].penalties
         )
 

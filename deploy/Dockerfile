@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t fgvc-dask .
-FROM python:3.12-slim
+FROM python:3.14-slim
 COPY pyproject.toml README.md LICENSE /src/
 COPY fgvc_dask /src/fgvc_dask
 RUN pip install --no-cache-dir /src && useradd --uid 1000 --create-home fgvc

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -8,6 +9,9 @@ from support import TINY
 import fgvc_dask as fd
 from fgvc_dask.cli import demo_pictures
 from fgvc_dask.pipelines.cluster.connect import connect
+
+# For transformers and the released version, which pass on a wait too long for the hub's library.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"
 
 
 @pytest.fixture

@@ -23,14 +23,14 @@ def images(rng, signal):
 
 @pytest.mark.parametrize("encoder", [fd.FisherVector(2), fd.BagOfWords(8)])
 def test_a_grid_search_over_images_with_unequal_numbers_of_descriptors(rng, encoder):
-    pipeline = make_pipeline(fd.PCCA(4), encoder, LogisticRegression(C=100))
+    pipeline = make_pipeline(fd.PCCA(4), encoder, LogisticRegression(alpha=0.01))
     search = GridSearchCV(pipeline, {"pcca__beta": [0.01, 0.1]}, cv=3).fit(*images(rng, 0.5))
     assert search.best_score_ > 0.9
 
 
 def test_labels_do_not_leak_into_scored_images(rng):
     projection = fd.PCCA(2, beta=0.9, use_labels=True)
-    pipeline = make_pipeline(projection, fd.FisherVector(2), LogisticRegression(C=100))
+    pipeline = make_pipeline(projection, fd.FisherVector(2), LogisticRegression(alpha=0.01))
     x, y = images(rng, 0)
     assert cross_val_score(pipeline, x, y, cv=3).mean() < 0.55
     assert pipeline[-1].fit(vectors := pipeline[:-1].fit_transform(x, y), y).score(vectors, y) == 1

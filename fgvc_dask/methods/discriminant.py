@@ -26,17 +26,17 @@ class ClassSums:
     weights: np.ndarray  #: (classes,)
 
     @classmethod
-    def of(cls, examples: Examples) -> "ClassSums":
+    def of(cls, examples: Examples) -> ClassSums:
         x, labels, weights, n_classes = examples
         entries = weights.astype(float), (labels, np.arange(len(x)))
         members = scipy.sparse.csr_array(entries, (n_classes, len(x)))
         return cls(members @ x.astype(np.float32, copy=False), members.sum(axis=1))
 
     @classmethod
-    def of_outputs(cls, examples: Examples, parameters: np.ndarray) -> "ClassSums":
+    def of_outputs(cls, examples: Examples, parameters: np.ndarray) -> ClassSums:
         return cls.of(examples._replace(x=linear.logits(examples.x, parameters)))
 
-    def __add__(self, other: "ClassSums") -> "ClassSums":
+    def __add__(self, other: ClassSums) -> ClassSums:
         return ClassSums(self.rows + other.rows, self.weights + other.weights)
 
 
@@ -48,7 +48,7 @@ class Sharpening:
     offsets: np.ndarray  #: (classes,)
 
     @classmethod
-    def fit(cls, outputs: ClassSums) -> "Sharpening":
+    def fit(cls, outputs: ClassSums) -> Sharpening:
         """From the sums of ridge's outputs on the rows that it was fitted to.
 
         The logits are scaled so that a class's mean leads by as much as ridge aims for. A

@@ -17,7 +17,7 @@ class FisherEncoder(Mixture):
     """
 
     @classmethod
-    def fit(cls, x: np.ndarray, size: int, rng: np.random.Generator) -> "FisherEncoder":
+    def fit(cls, x: np.ndarray, size: int, rng: np.random.Generator) -> FisherEncoder:
         mixture = fit_mixture(x, size, rng)
         return cls(mixture.weights, mixture.means, mixture.variances)
 
@@ -54,7 +54,7 @@ class WordEncoder:
     means: np.ndarray  #: (K, d)
 
     @classmethod
-    def fit(cls, x: np.ndarray, size: int, rng: np.random.Generator) -> "WordEncoder":
+    def fit(cls, x: np.ndarray, size: int, rng: np.random.Generator) -> WordEncoder:
         from sklearn.cluster import MiniBatchKMeans  # slow to import, and needless to predict
 
         x = np.resize(x, (max(len(x), size), x.shape[1]))

@@ -29,7 +29,7 @@ class Fusion:
     gains: np.ndarray | float = 1.0  #: (classes,) factors of ``z``, before the taper
 
     @classmethod
-    def fit(cls, logits: np.ndarray, labels: np.ndarray, *, equal: bool) -> "Fusion":
+    def fit(cls, logits: np.ndarray, labels: np.ndarray, *, equal: bool) -> Fusion:
         """From held-out images' logits (channels, n, classes). ``equal`` is the paper's product."""
         logits = _centred(logits.astype(np.float32, copy=False))
         targets = _Targets.of(labels, logits.shape[2])
@@ -58,7 +58,7 @@ class _Targets(NamedTuple):
     wanted: np.ndarray  #: (n, classes) each image's true probabilities, times its weight
 
     @classmethod
-    def of(cls, labels: np.ndarray, n_classes: int) -> "_Targets":
+    def of(cls, labels: np.ndarray, n_classes: int) -> _Targets:
         n = len(labels)
         # As in Platt's scaling, n right answers justify a confidence of only (n + 1) / (n + 2).
         truth = np.full((n, n_classes), 1 / (n + 2) / (n_classes - 1), np.float32)

@@ -1,13 +1,11 @@
 """How this package compiles its inner loops."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # All of LLVM's fast-math flags but the two that estimate quotients and roots. Only a loop's vector
 # form estimates, and for short arrays their addresses choose the form, so results would not repeat.
@@ -27,17 +25,19 @@ class _QuickCache(FunctionCache):
         return None
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Serial and free of the GIL, so Dask owns the parallelism; cached, so it compiles once."""
     return _compiled(function, fastmath=_LIBERTIES)
 
 
-def exact_kernel(function: Function) -> Function:
+def exact_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """The same with strict floating point, for code that holds infinities or breaks ties."""
     return _compiled(function, fastmath=False)
 
 
-def _compiled(function: Function, fastmath: set[str] | bool) -> Function:
+def _compiled[Function: Callable[..., Any]](
+    function: Function, fastmath: set[str] | bool
+) -> Function:
     dispatcher = numba.njit(function, nogil=True, fastmath=fastmath, error_model="numpy")
     dispatcher._cache = _QuickCache(function)
     return dispatcher

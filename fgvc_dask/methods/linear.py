@@ -26,7 +26,7 @@ class Examples(NamedTuple):
     weights: np.ndarray
     n_classes: int
 
-    def take(self, rows: np.ndarray | slice) -> "Examples":
+    def take(self, rows: np.ndarray | slice) -> Examples:
         return Examples(self.x[rows], self.labels[rows], self.weights[rows], self.n_classes)
 
 
@@ -82,7 +82,7 @@ class Span:
     mean: np.ndarray  #: (D,)
 
     @classmethod
-    def of(cls, x: np.ndarray) -> "Span":
+    def of(cls, x: np.ndarray) -> Span:
         sample = x[:: len(x) // 256 + 1]  # any point near the middle serves
         return cls(x, sample.mean(axis=0, dtype=np.float32))
 

@@ -1,4 +1,4 @@
-"""Multinomial logistic regression. Its penalty is scikit-learn's ``1 / C``."""
+"""Multinomial logistic regression. Its penalty is scikit-learn's ``alpha``."""
 
 import functools
 

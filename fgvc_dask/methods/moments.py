@@ -18,7 +18,7 @@ class Moments:
     products: np.ndarray  #: (D, D), ``XᵀX``
 
     @classmethod
-    def of(cls, x: np.ndarray, labels: np.ndarray, n_classes: int) -> "Moments":
+    def of(cls, x: np.ndarray, labels: np.ndarray, n_classes: int) -> Moments:
         """Of rows ``x`` (n, D), with ``labels`` (n,) from 0."""
         origin = np.float32(128) if x.dtype == np.uint8 else np.float64(0)
         sums, products = np.zeros((n_classes, x.shape[1])), np.zeros((x.shape[1], x.shape[1]))
@@ -31,7 +31,7 @@ class Moments:
         products += origin * (total[:, None] + total + len(x) * float(origin))
         return cls(counts, sums + origin * counts[:, None], products)
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         return Moments(
             self.counts + other.counts, self.sums + other.sums, self.products + other.products
         )

@@ -34,7 +34,7 @@ class NormalEquations:
     sums: np.ndarray  #: (D + 1, classes), ``XᵀWY``
 
     @classmethod
-    def of(cls, examples: Examples, origin: np.ndarray) -> "NormalEquations":
+    def of(cls, examples: Examples, origin: np.ndarray) -> NormalEquations:
         size = len(origin) + 1
         products, sums = np.zeros((size, size)), np.zeros((size, examples.n_classes))
         for start in range(0, len(examples.x), _ROWS):
@@ -46,10 +46,10 @@ class NormalEquations:
             sums += (scipy.sparse.csr_array(entries, (n_classes, len(x))) @ rows).T
         return cls(origin, products, sums)
 
-    def __add__(self, other: "NormalEquations") -> "NormalEquations":
+    def __add__(self, other: NormalEquations) -> NormalEquations:
         return NormalEquations(self.origin, self.products + other.products, self.sums + other.sums)
 
-    def __sub__(self, other: "NormalEquations") -> "NormalEquations":
+    def __sub__(self, other: NormalEquations) -> NormalEquations:
         return NormalEquations(self.origin, self.products - other.products, self.sums - other.sums)
 
     def solve(self, penalty: float) -> np.ndarray:

@@ -18,7 +18,7 @@ class Evidence(NamedTuple):
     logits: np.ndarray  #: (channels, n, classes)
     likeness: np.ndarray  #: (channels, n), to the training images
 
-    def take(self, images: np.ndarray) -> "Evidence":
+    def take(self, images: np.ndarray) -> Evidence:
         return Evidence(self.logits[:, images], self.likeness[:, images])
 
 

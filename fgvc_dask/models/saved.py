@@ -1,14 +1,13 @@
 """How a model is handed to and from whatever keeps it: a store, or an exported file."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import pydantic
 
 from fgvc_dask.errors import Error
 
-Recipe = TypeVar("Recipe", bound=pydantic.BaseModel)
 Arrays = dict[str, np.ndarray]
 #: Arrays by name, each with the names of its dimensions.
 Named = Mapping[str, tuple[Sequence[str], np.ndarray]]
@@ -27,7 +26,9 @@ class Saved(Protocol):
     def notes(self, part: str) -> dict[str, Any]: ...
 
 
-def stored_recipe(kind: type[Recipe], settings: Mapping[str, Any], location: str) -> Recipe:
+def stored_recipe[Recipe: pydantic.BaseModel](
+    kind: type[Recipe], settings: Mapping[str, Any], location: str
+) -> Recipe:
     """A model's recipe, which may be a later release's, or anyone's."""
     try:
         return kind.model_validate(settings)

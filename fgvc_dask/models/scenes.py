@@ -3,15 +3,13 @@
 import functools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from fgvc_dask.methods import views
 from fgvc_dask.methods.part_finder import PartFinder
 from fgvc_dask.methods.views import Window
-
-Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -32,14 +30,14 @@ class Scene:
     def __init__(
         self,
         rgb: np.ndarray,
-        find_object: Callable[["Scene"], np.ndarray],
+        find_object: Callable[[Scene], np.ndarray],
         part_finder: PartFinder | None = None,
     ) -> None:
         self.rgb = rgb
         self._find_object, self._part_finder = find_object, part_finder
         self._made: dict[Hashable, Any] = {}
 
-    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+    def once[Made](self, key: Hashable, make: Callable[[], Made]) -> Made:
         """What ``make`` returned when this key was first asked for."""
         if key not in self._made:
             self._made[key] = make()

@@ -39,7 +39,7 @@ class Architecture:
             raise ValueError
 
     @classmethod
-    def read(cls, folder: Path, name: str) -> "Architecture":
+    def read(cls, folder: Path, name: str) -> Architecture:
         """From a model's folder. ``name`` is what messages call the model."""
         given = read_json(folder / CONFIG, name)
         family = str(given.get("model_type"))
@@ -67,7 +67,7 @@ class Architecture:
                 gated=bool(config.get("use_swiglu_ffn")),
                 epsilon=float(config["layer_norm_eps"]),
             )
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise Error(
                 f"The {CONFIG} of the model {name} has sizes that cannot be used: "
                 "choose a model with square patches, as transformers saves it."
@@ -82,7 +82,7 @@ def pixel_scaling(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
         normalises = given.get("do_normalize", True)
         mean, spread = (given["image_mean"], given["image_std"]) if normalises else (0, 1)
         return np.full(3, mean, np.float32) / factor, np.full(3, spread, np.float32) / factor
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise Error(
             f"The {PREPROCESSOR} of the model {name} gives no image_mean and image_std for "
             "three colours: add those that it was trained with."
@@ -97,7 +97,7 @@ def read_json(path: Path, name: str) -> dict[str, Any]:
             f"The model {name} has no {path.name}: "
             "save both the model and its image processor with save_pretrained."
         ) from None
-    except (OSError, TypeError, ValueError):
+    except OSError, TypeError, ValueError:
         raise Error(
             f"The {path.name} of the model {name} cannot be read: save or download it again."
         ) from None

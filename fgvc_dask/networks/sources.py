@@ -23,6 +23,7 @@ _DIGEST = "files:"  # of configuration and weights
 _WEIGHTS_DIGEST = "sha256:"  # of weights alone, as version 0.1 recorded it
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_LONGEST_WAIT = 86_400  # seconds; the hub's HTTP library overflows on a few weeks
 
 
 class Named(str):
@@ -121,7 +122,7 @@ def _holds(folder: Path, revision: str) -> bool:
         if revision.startswith(_WEIGHTS_DIGEST):
             return revision == _weights_digest(folder) and folder.is_dir()
         return revision == _digest(folder)
-    except (OSError, ValueError, Error):
+    except OSError, ValueError, Error:
         return False
 
 
@@ -152,7 +153,7 @@ def _cached(name: str, revision: str | None) -> Path | None:
         if not isinstance(config, str):
             return None
         _check(Path(config).parent, name)
-    except (ValueError, Error):
+    except ValueError, Error:
         return None
     return Path(config).parent
 
@@ -177,8 +178,9 @@ def _download(name: str, revision: str | None) -> Path:
 
 def _fetch(name: str, file: str, revision: str | None) -> Path | None:
     """One file's place in the cache, or None if the model has no such file."""
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import constants, errors, hf_hub_download
 
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     try:
         return Path(hf_hub_download(name, file, revision=revision))
     except Exception as error:  # the hub's HTTP library has errors of its own

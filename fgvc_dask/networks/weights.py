@@ -18,14 +18,14 @@ class Linear:
     weight: np.ndarray  #: (outputs, inputs)
     bias: np.ndarray  #: (outputs,)
 
-    def after(self, scale: np.ndarray, shift: np.ndarray) -> "Linear":
+    def after(self, scale: np.ndarray, shift: np.ndarray) -> Linear:
         """The same map, taking ``x`` where this one takes ``x * scale + shift``."""
         return Linear(self.weight * scale, self.bias + self.weight @ shift)
 
-    def times(self, scale: np.ndarray) -> "Linear":
+    def times(self, scale: np.ndarray) -> Linear:
         return Linear(self.weight * scale[:, None], self.bias * scale)
 
-    def halves(self) -> list["Linear"]:
+    def halves(self) -> list[Linear]:
         return list(map(Linear, np.split(self.weight, 2), np.split(self.bias, 2)))
 
 
@@ -50,7 +50,7 @@ class Weights:
             try:
                 with safe_open(path, "numpy") as file:
                     keys = file.keys()
-            except (OSError, SafetensorError):
+            except OSError, SafetensorError:
                 raise self.damaged(f"{path.name} cannot be read") from None
             self._places |= {key.removeprefix(prefix): (path, key) for key in keys}
 

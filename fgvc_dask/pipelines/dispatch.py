@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,12 +14,10 @@ from fgvc_dask.pipelines.cluster.launcher import warm_up
 from fgvc_dask.pipelines.options import ClusterOptions, given
 from fgvc_dask.storage.images import Image
 
-Item = TypeVar("Item")  #: an image, or a request that holds one
-Answer = TypeVar("Answer")
 _MOST_PER_BLOCK = 16
 
 
-def apply_to_each(
+def apply_to_each[Answer, Item](
     title: str,
     work: Callable[..., list[Answer]],
     arguments: tuple,
@@ -67,7 +64,7 @@ def _forks_match_a_cluster() -> bool:
     return pools.can_fork() and not is_remote and pools.cores() <= pools.MOST_AT_ONCE
 
 
-def apply_here(
+def apply_here[Item, Answer](
     work: Callable[[Sequence[Item]], list[Answer]], items: Sequence[Item], title: str = ""
 ) -> list[Answer]:
     """With no cluster. An empty title shows no progress."""

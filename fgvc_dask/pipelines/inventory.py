@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,7 +18,6 @@ CRASHES = "it crashes the process that works on it, perhaps for want of memory"
 _PASSING = (CRASHES.partition(",")[0], TOO_LITTLE_MEMORY)
 _BLOCKS_PER_WAVE = 400
 _NAMED_IN_WARNINGS = 20
-Item = TypeVar("Item")  #: an image, or a request that holds one
 log = logging.getLogger(__name__)
 
 
@@ -63,7 +61,7 @@ def may_be_retried(images: Catalogue) -> np.ndarray:
     return np.any([np.strings.startswith(images.error, reason) for reason in _PASSING], axis=0)
 
 
-def map_images(
+def map_images[Item](
     cluster: Cluster,
     title: str,
     call: Call,

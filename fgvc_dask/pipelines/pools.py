@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from fgvc_dask.pipelines.cluster.launcher import may_fork
@@ -23,7 +23,7 @@ def can_fork() -> bool:
 
 
 def cores() -> int:
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @contextmanager
@@ -31,17 +31,33 @@ def mapping(work: Callable[[Any], Any], blocks: Sequence) -> Iterator[Iterator]:
     """``work(block)`` for each block. If that crashes a fork, it raises `BrokenProcessPool`."""
     count = max(min(cores(), MOST_AT_ONCE, len(blocks)), 1)
     pool: Executor
+    starting: AbstractContextManager = nullcontext()
     if can_fork():
         pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _adopt, (work,))
-        work = _do_adopted
+        work, starting = _do_adopted, _uninterrupted()
     else:
         pool = ThreadPoolExecutor(count)
     # Decoding changes the warnings' filters, which threads may put back in the wrong order.
     with single_threaded(), warnings.catch_warnings():
         try:
-            yield pool.map(work, blocks)
+            with starting:
+                answers = pool.map(work, blocks)
+            yield answers
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C, as a pool that has half started cannot be shut down."""
+    interrupts = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if interrupts:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _adopt(work: Callable[[Any], Any]) -> None:

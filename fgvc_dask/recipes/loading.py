@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import resources
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 
@@ -42,10 +42,7 @@ class Settings(pydantic.BaseModel):
     )
 
 
-Recipe = TypeVar("Recipe", bound=Settings)
-
-
-def load_recipe(kind: type[Recipe], job: str, source: RecipeSource) -> Recipe:
+def load_recipe[Recipe: Settings](kind: type[Recipe], job: str, source: RecipeSource) -> Recipe:
     """A recipe for a job. One with ``base = "name"`` gives only what differs from that built-in."""
     given = dict(source) if isinstance(source, Mapping) else _read(job, os.fspath(source))
     while base := given.pop("base", None):

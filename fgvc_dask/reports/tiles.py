@@ -4,7 +4,6 @@ import base64
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from fgvc_dask.storage.images import Image
 from fgvc_dask.storage.store import Store
 
 SIDE = 192
-Item = TypeVar("Item")
-Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ def embed(draw: Callable[[], np.ndarray], side: int = SIDE) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
 
-def each(function: Callable[[Item], Made], items: Iterable[Item]) -> list[Made]:
+def each[Item, Made](function: Callable[[Item], Made], items: Iterable[Item]) -> list[Made]:
     """Decoding frees the interpreter, so a few threads share it out."""
     with ThreadPoolExecutor(4) as pool:
         return list(pool.map(function, items))

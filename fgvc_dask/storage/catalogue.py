@@ -36,13 +36,12 @@ class Catalogue(Sequence[Image]):
     group: np.ndarray
 
     @classmethod
-    def of(cls, images: Iterable[Image]) -> "Catalogue":
-        stream = iter(images)
-        batches = iter(lambda: list(itertools.islice(stream, _AT_ONCE)), [])
+    def of(cls, images: Iterable[Image]) -> Catalogue:
+        batches = itertools.batched(images, _AT_ONCE, strict=False)
         return cls.joined(map(_to_columns, batches))
 
     @classmethod
-    def joined(cls, parts: Iterable[Mapping[str, np.ndarray]]) -> "Catalogue":
+    def joined(cls, parts: Iterable[Mapping[str, np.ndarray]]) -> Catalogue:
         """From runs of rows, each as columns. One that a run lacks holds empty text."""
         columns = _to_columns([]) | {"box": np.empty((0, 4))}
         for part in parts:
@@ -66,7 +65,7 @@ class Catalogue(Sequence[Image]):
         """Which images a classifier learns from."""
         return self.usable & (self.split != "test")
 
-    def take(self, rows: np.ndarray | Sequence[int] | slice) -> "Catalogue":
+    def take(self, rows: np.ndarray | Sequence[int] | slice) -> Catalogue:
         """Some rows, by their numbers or by a mask. A slice shares this catalogue's memory."""
         return Catalogue(**{name: column[rows] for name, column in self.columns.items()})
 

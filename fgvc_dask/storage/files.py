@@ -155,7 +155,7 @@ def entry(location: str) -> Entry | None:
         if is_url(location):
             return _remote_entry(location, _remote(location).info(location))
         return _local_entry(location, os.lstat(location))
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except Exception as error:
         if getattr(error, "errno", None) == errno.ENAMETOOLONG or "\0" in location:
@@ -338,7 +338,7 @@ def _explained(location: str, verb: str) -> Iterator[None]:
     """Put a file system's failures as sentences that name the location."""
     try:
         yield
-    except (FileNotFoundError, FileExistsError, MemoryError, Error):
+    except FileNotFoundError, FileExistsError, MemoryError, Error:
         raise
     except Exception as error:  # each file system has its own kinds
         raise _failure(location, verb, error) from error

@@ -39,7 +39,7 @@ class Finder:
             return [file]
         return found
 
-    def _index(self, folder: str) -> "_Index":
+    def _index(self, folder: str) -> _Index:
         if folder not in self._indexes:
             spelt = self._spelt_right(folder)
             self._indexes[folder] = _Index(files.each_entry(spelt) if spelt else ())
@@ -106,8 +106,8 @@ class _Index:
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         stream = (one for one in entries if printable(one.location) == one.location)
-        batches = iter(lambda: list(itertools.islice(stream, _AT_ONCE)), [])
-        pieces = zip(*map(_columns, itertools.chain([[]], batches)), strict=True)
+        batches = itertools.batched(stream, _AT_ONCE, strict=False)
+        pieces = zip(*map(_columns, itertools.chain([()], batches)), strict=True)
         keys, self._locations, self._stamps, self._sizes = map(np.concatenate, pieces)
         self._order = np.argsort(keys, kind="stable")
         self._keys = keys[self._order]
@@ -136,7 +136,7 @@ class _Index:
         return Entry(location, name, size < 0, max(size, 0), self._stamps[row])
 
 
-def _columns(entries: list[Entry]) -> tuple[np.ndarray, ...]:
+def _columns(entries: tuple[Entry, ...]) -> tuple[np.ndarray, ...]:
     return (
         np.array([hash(_loose(_stem(one.name))) for one in entries], np.int64),
         np.array([one.location for one in entries], TEXT),

@@ -48,7 +48,7 @@ class Image:
     group: str = ""  #: the user's name for images that no split may part, such as one specimen's
 
     @classmethod
-    def listed(cls, file: Entry, name: str, **known: Any) -> "Image":
+    def listed(cls, file: Entry, name: str, **known: Any) -> Image:
         path, name = printable(file.location), printable(name)
         error = ""
         if path != file.location:
@@ -96,7 +96,7 @@ class Image:
             if file is None or not 0 < file.size <= limits.MAX_BYTES:
                 raise FileNotFoundError
             data = files.read(self.path, first=file.size)
-        except (Error, FileNotFoundError):
+        except Error, FileNotFoundError:
             raise UnreadableImage("it is not there") from None
         opened = PictureFile(data)
         picture = self._picture(opened, max(enough_pixels, _DIGEST_PIXELS))
@@ -122,7 +122,7 @@ class Image:
             keeping.keep(_kept_name(digest, checksum, reduction), picture.rgb)
         return Findings("", digest, checksum, picture.width, picture.height)
 
-    def left_out(self, reason: str) -> "Image":
+    def left_out(self, reason: str) -> Image:
         return dataclasses.replace(self, error=reason)
 
     def rng(self) -> np.random.Generator:

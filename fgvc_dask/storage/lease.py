@@ -88,7 +88,7 @@ def _outlast(store: str) -> None:
 def _read(store: str) -> dict[str, Any]:
     try:
         return json.loads(files.read(f"{store}/{LEASE}"))
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return {}
 
 

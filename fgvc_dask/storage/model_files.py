@@ -5,7 +5,7 @@ import json
 import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from fgvc_dask.errors import DamagedStore, Error
 from fgvc_dask.models.saved import Arrays, Saved
@@ -18,7 +18,6 @@ FORMAT_VERSION = 1
 _MOST_BYTES = 16 * 1024**3
 _MOST_PACKING = 50  # arrays of fitted numbers hardly shrink, so a file that does is no model
 _EPOCH = (1980, 1, 1, 0, 0, 0)  # the same model gives the same file
-Model = TypeVar("Model")
 
 
 @dataclass
@@ -28,13 +27,13 @@ class ModelFile:
     members: Files = field(repr=False)
 
     @classmethod
-    def open(cls, location: str) -> "ModelFile":
+    def open(cls, location: str) -> ModelFile:
         try:
             members = _unzip(files.read(location))
             attributes = json.loads(members[METADATA])["attributes"]
             if attributes["format"] != FORMAT:
                 raise ValueError
-        except (zipfile.BadZipFile, KeyError, ValueError, TypeError, OSError, RuntimeError):
+        except zipfile.BadZipFile, KeyError, ValueError, TypeError, OSError, RuntimeError:
             raise Error(
                 f"{location} is no model, or is damaged: name a store, or a file from `export`."
             ) from None
@@ -72,7 +71,7 @@ def open_model(location: files.Location) -> Store | ModelFile:
     return opened.require_finished() if isinstance(opened, Store) else opened
 
 
-def load_model(
+def load_model[Model](
     saved: Store | ModelFile, load: Callable[[Saved], Model]
 ) -> tuple[Store | ModelFile, Model]:
     """A model, and what it came from: a store that has been replaced meanwhile is opened again."""

@@ -159,7 +159,7 @@ def _read_index(folder: str, kind: str) -> dict[str, str]:
     try:
         index = json.loads(files.read(_index_of(folder, kind)))
         return {name: str(source) for name, source in index.items() if stays_inside(name)}
-    except (Error, OSError, ValueError, AttributeError):
+    except Error, OSError, ValueError, AttributeError:
         return {}
 
 

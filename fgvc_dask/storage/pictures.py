@@ -139,7 +139,7 @@ def from_object(item: Any, enough_pixels: float = math.inf) -> Picture:
         return decode(file_contents(item), enough_pixels)
     try:
         pixels = np.asarray(item)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UnreadableImage(f"expected pixels, not this {type(item).__name__}") from None
     return from_array(pixels, enough_pixels)
 

@@ -26,7 +26,7 @@ def _transform(profile: bytes, mode: str) -> Any:
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
-    except (OSError, ImageCms.PyCMSError):
+    except OSError, ImageCms.PyCMSError:
         return None
     chart = _chart(mode)
     change = np.asarray(transform.apply(chart), int) - np.asarray(chart.convert("RGB"), int)

@@ -37,7 +37,7 @@ def read_record(place: str, stage: str, number: int) -> Record | None:
     try:
         record = json.loads(files.read(record_location(place, stage, number))[8:])
         return record if "key" in record and all(map(stays_inside, record["files"])) else None
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         return None
 
 

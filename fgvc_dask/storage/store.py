@@ -30,7 +30,7 @@ class Store:
     attributes: dict[str, Any] = field(repr=False)  #: of the root group
 
     @classmethod
-    def open(cls, location: files.Location) -> "Store":
+    def open(cls, location: files.Location) -> Store:
         location = files.absolute(location)
         attributes = _root_attributes(location)
         if attributes is None:
@@ -38,11 +38,11 @@ class Store:
         return cls(location, attributes)
 
     @classmethod
-    def open_finished(cls, location: files.Location) -> "Store":
+    def open_finished(cls, location: files.Location) -> Store:
         return cls.open(location).require_finished()
 
     @classmethod
-    def open_or_create(cls, location: files.Location) -> "Store":
+    def open_or_create(cls, location: files.Location) -> Store:
         """A store to write to. A path that holds anything else is refused."""
         location = files.absolute(location)
         found = files.entry(location)
@@ -67,7 +67,7 @@ class Store:
     def format_version(self) -> int:
         return self.attributes["format_version"]
 
-    def require_finished(self) -> "Store":
+    def require_finished(self) -> Store:
         if not self.finished:
             raise Error(f"{self.location} is unfinished: run the command that began it again.")
         return self
@@ -180,5 +180,5 @@ def _root_attributes(location: str) -> dict[str, Any] | None:
 def _attributes_in(metadata: str) -> dict[str, Any] | None:
     try:
         return dict(json.loads(files.read(metadata)).get("attributes", {}))
-    except (FileNotFoundError, ValueError, AttributeError):
+    except FileNotFoundError, ValueError, AttributeError:
         return None

@@ -32,7 +32,7 @@ def test_ridge_regression_and_its_held_out_folds_match_scikit_learn(rng, solver,
 def test_logistic_regression_matches_scikit_learn(rng, length):
     x, y, weights, _ = given = examples(rng, length)
     solved = LogisticSolver(given, tolerance=1e-7)
-    theirs = LogisticRegression(C=10, tol=1e-9, max_iter=999)
+    theirs = LogisticRegression(alpha=0.1, tol=1e-9, max_iter=999)
     held_out = softmax(solved.held_out(0.1, np.arange(150, 200)), axis=1)
     theirs.fit(x[:150], y[:150], weights[:150])
     np.testing.assert_allclose(held_out, theirs.predict_proba(x[150:]), atol=5e-3)

@@ -127,6 +127,11 @@ def test_other_families_are_refused_before_their_weights_are_fetched(family, fol
     assert set(requested) == {"config.json"}
 
 
+def test_a_wish_to_wait_for_ever_still_downloads(requested, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10**10)
+    assert Pretrained(model="we/tiny").pinned().revision == COMMIT
+
+
 def test_pickled_weights_are_never_fetched(folder, requested):
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
     with pytest.raises(Error, match=r"has no model\.safetensors"):

@@ -23,7 +23,7 @@ class Axis:
 
     @classmethod
     @functools.lru_cache(maxsize=4096)
-    def along(cls, length: int, step: int, bin_size: int) -> "Axis":
+    def along(cls, length: int, step: int, bin_size: int) -> Axis:
         starts = np.arange(0, length - (CELLS - 1) * bin_size, step)
         used = np.unique(starts[:, None] + bin_size * np.arange(CELLS))
         order = np.argsort(used % bin_size, kind="stable")
@@ -43,7 +43,7 @@ class Grid:
     xy: np.ndarray  #: (n, 2) its centre, in pixels
 
     @classmethod
-    def over(cls, image: np.ndarray, step: int, bin_size: int) -> "Grid":
+    def over(cls, image: np.ndarray, step: int, bin_size: int) -> Grid:
         rows, columns = (Axis.along(length, step, bin_size) for length in image.shape[:2])
         down, across = len(rows.centres), len(columns.centres)
         xy = np.empty((down, across, 2), np.float32)
@@ -52,7 +52,7 @@ class Grid:
         tops, lefts = rows.first_cell.repeat(across), np.tile(columns.first_cell, down)
         return cls(rows, columns, bin_size, tops, lefts, xy.reshape(-1, 2))
 
-    def only(self, kept: np.ndarray) -> "Grid":
+    def only(self, kept: np.ndarray) -> Grid:
         """With just the descriptors of these indices."""
         chosen = (values.take(kept, axis=0) for values in (self.tops, self.lefts, self.xy))
         return Grid(self.rows, self.columns, self.bin_size, *chosen)

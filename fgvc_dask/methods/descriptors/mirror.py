@@ -25,14 +25,14 @@ class Mirror:
 
     @classmethod
     @functools.cache
-    def for_length(cls, length: int) -> "Mirror":
+    def for_length(cls, length: int) -> Mirror:
         """For the colour statistics, or the SIFT, that has this many values."""
         if length == colour.LENGTH:
             return cls.for_cells(colour.STATISTICS)
         return cls.for_sift(length // sift.LENGTH)
 
     @classmethod
-    def for_sift(cls, planes: int) -> "Mirror":
+    def for_sift(cls, planes: int) -> Mirror:
         index = np.arange(planes * CELLS**2 * ORIENTATIONS).reshape(-1, CELLS, ORIENTATIONS)
         turns = np.arange(ORIENTATIONS)
         order = index[:, ::-1, (ORIENTATIONS // 2 - turns) % ORIENTATIONS]
@@ -40,13 +40,13 @@ class Mirror:
         return cls(order.ravel().astype(np.uint32), np.resize(facing, index.size).astype(np.int16))
 
     @classmethod
-    def for_cells(cls, values: int) -> "Mirror":
+    def for_cells(cls, values: int) -> Mirror:
         """For descriptors of ``values`` numbers a cell, the first of which is brightness."""
         return cls._of_cells(_CELL_INDEX[:, ::-1], _RIGHTWARDS, values)
 
     @classmethod
     @functools.cache
-    def for_rotations(cls) -> tuple["Mirror", "Mirror"]:
+    def for_rotations(cls) -> tuple[Mirror, Mirror]:
         """Top for bottom, and about the diagonal, for colour statistics.
 
         After left for right, they give a patch and its quarter turns one descriptor.
@@ -58,7 +58,7 @@ class Mirror:
         )
 
     @classmethod
-    def _of_cells(cls, cell_order: np.ndarray, brightening: np.ndarray, values: int) -> "Mirror":
+    def _of_cells(cls, cell_order: np.ndarray, brightening: np.ndarray, values: int) -> Mirror:
         order = cell_order[..., None] * values + np.arange(values)
         facing = np.zeros(order.shape, np.int16)
         facing[..., 0] = brightening

@@ -27,7 +27,7 @@ class ColourMixture:
     coefficients: np.ndarray  # (k, 10): each component's weighted log-density
 
     @classmethod
-    def split(cls, monomials: np.ndarray) -> "ColourMixture":
+    def split(cls, monomials: np.ndarray) -> ColourMixture:
         """Start without chance, by halving the most spread cluster across its longest axis."""
         members = np.ones((1, monomials.shape[1]), bool)
         for _ in range(COMPONENTS - 1):
@@ -41,7 +41,7 @@ class ColourMixture:
                 members = np.vstack([members, beyond])
         return cls._fit(monomials, members)
 
-    def refit(self, monomials: np.ndarray) -> "ColourMixture":
+    def refit(self, monomials: np.ndarray) -> ColourMixture:
         """Give each colour to its likeliest component, and fit the components again."""
         scores = self.coefficients @ monomials
         members = scores == scores.max(axis=0)
@@ -52,7 +52,7 @@ class ColourMixture:
         return (self.coefficients @ monomials).max(axis=0)
 
     @classmethod
-    def _fit(cls, monomials: np.ndarray, members: np.ndarray) -> "ColourMixture":
+    def _fit(cls, monomials: np.ndarray, members: np.ndarray) -> ColourMixture:
         counts, means, covariances = _moments(monomials, members)
         centring = np.concatenate([-means[:, :, None], np.tile(np.eye(3), (len(means), 1, 1))], 2)
         form = -0.5 * centring.mT @ np.linalg.solve(covariances, centring)

@@ -40,7 +40,7 @@ class Lesson:
     agreement: np.ndarray
 
     @classmethod
-    def fit(cls, examples: Sequence[Example]) -> "Lesson":
+    def fit(cls, examples: Sequence[Example]) -> Lesson:
         looks, areas, log_odds, wanted = map(np.concatenate, zip(*examples, strict=True))
         wanted = wanted / wanted.max()  # an object may be smaller than any superpixel
         found = expit(2 * log_odds)
@@ -63,7 +63,7 @@ class Lesson:
         return cls(landmarks, wanted[chosen] > 0.5, coefficients, np.array(agreement))
 
     @classmethod
-    def untaught(cls, width: int) -> "Lesson":
+    def untaught(cls, width: int) -> Lesson:
         return cls(np.empty((0, width)), np.empty(0, bool), np.empty((0, 2)), np.ones(4))
 
     def inputs(self, regions: Regions, looks: np.ndarray, log_odds: np.ndarray) -> np.ndarray:

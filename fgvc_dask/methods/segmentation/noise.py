@@ -28,7 +28,7 @@ class Screen:
     spread: np.ndarray  #: (2, parts) of those distances
 
     @classmethod
-    def fit(cls, sample: np.ndarray) -> "Screen":
+    def fit(cls, sample: np.ndarray) -> Screen:
         """Learn from (g, parts, d) signatures."""
         if len(sample) < FEWEST:
             return cls(sample[:0], *np.ones((2, 2, sample.shape[1])))
@@ -53,7 +53,7 @@ class Screen:
         return np.column_stack([by_part, size]).astype(np.float32)
 
     @classmethod
-    def _measure(cls, members: np.ndarray, sample: np.ndarray) -> "Screen":
+    def _measure(cls, members: np.ndarray, sample: np.ndarray) -> Screen:
         low, typical, high = np.quantile(_distances(sample, members), [0.15, 0.45, 0.7], axis=0)
         return cls(members, typical, (high - low) / 2 + LEAST_SPREAD)
 

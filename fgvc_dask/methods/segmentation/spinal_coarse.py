@@ -24,7 +24,7 @@ class Lists(NamedTuple):
     items: np.ndarray
 
     @classmethod
-    def of(cls, matrix: csr_array) -> "Lists":
+    def of(cls, matrix: csr_array) -> Lists:
         return cls(matrix.indptr.astype(np.intp), matrix.indices.astype(np.intp))
 
 

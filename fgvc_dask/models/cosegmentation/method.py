@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -17,8 +17,6 @@ from fgvc_dask.methods.views import halved_to, resize, shrink
 from fgvc_dask.models.cosegmentation.weights import Weights, colour_weights
 from fgvc_dask.models.saved import Arrays
 from fgvc_dask.recipes.cosegmentation import Recipe
-
-Record = TypeVar("Record")
 
 
 class Field(NamedTuple):
@@ -37,7 +35,7 @@ class Marked(NamedTuple):
     wanted: np.ndarray  #: the share of each superpixel that the mask covers
 
     @classmethod
-    def of(cls, graph: Arrays, mask: np.ndarray) -> "Marked":
+    def of(cls, graph: Arrays, mask: np.ndarray) -> Marked:
         labels = label_map(graph)
         covered = resize(mask * np.uint8(255), *labels.shape[::-1])
         return cls(graph, region_means(labels, covered[None])[:, 0] / 255)
@@ -131,7 +129,7 @@ def as_regions(graph: Arrays) -> Regions:
     return as_record(Regions, graph | unpacked)
 
 
-def as_record(kind: type[Record], arrays: Arrays) -> Record:
+def as_record[Record](kind: type[Record], arrays: Arrays) -> Record:
     """The dataclass whose fields are the arrays of their names."""
     fields = dataclasses.fields(kind)  # type: ignore[arg-type]
     return kind(**{field.name: arrays[field.name] for field in fields})

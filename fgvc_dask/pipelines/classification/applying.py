@@ -64,7 +64,7 @@ class OpenClassifier:
     _loaded: Classifier | None = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, saved: Store | ModelFile, network: str | None = None) -> "OpenClassifier":
+    def of(cls, saved: Store | ModelFile, network: str | None = None) -> OpenClassifier:
         saved, loaded = load_model(saved, Classifier.load)
         return cls(saved.location, saved.attributes["run"], loaded.recipe.found_at(network), loaded)
 

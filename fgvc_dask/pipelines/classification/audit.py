@@ -34,7 +34,7 @@ class Suspects(NamedTuple):
     others: np.ndarray  #: for each, the likelier class's number, or the row that it copies
 
     @classmethod
-    def ranked(cls, rows: np.ndarray, scores: np.ndarray, others: np.ndarray) -> "Suspects":
+    def ranked(cls, rows: np.ndarray, scores: np.ndarray, others: np.ndarray) -> Suspects:
         order = np.argsort(-scores, kind="stable")
         return cls(rows[order], scores[order], others[order])
 

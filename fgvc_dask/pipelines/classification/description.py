@@ -43,7 +43,7 @@ class Sample:
     quota: int = 0
 
     @classmethod
-    def for_recipe(cls, recipe: Recipe, learned: int, classes: int) -> "Sample":
+    def for_recipe(cls, recipe: Recipe, learned: int, classes: int) -> Sample:
         """Supervised axes need to see every class well. Others need only a few hundred images."""
         if not any(channel.is_fitted for channel in recipe.channels):
             return cls()

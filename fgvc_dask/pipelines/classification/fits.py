@@ -19,7 +19,7 @@ class Fit:
     codebook: Stage | None = None
 
     @classmethod
-    def all_of(cls, channel: Channel) -> list["Fit"]:
+    def all_of(cls, channel: Channel) -> list[Fit]:
         halves = (None, 0, 1) if channel.is_supervised else (None,)
         return [cls(channel, half) for half in halves]
 

@@ -76,7 +76,7 @@ class _Before:
     labels: np.ndarray
 
     @classmethod
-    def of(cls, store: Store) -> "_Before":
+    def of(cls, store: Store) -> _Before:
         parts = [
             (part.contents(), text_keys(part.name), text_keys(part.label))
             for part in store.image_parts()
