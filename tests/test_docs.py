@@ -62,7 +62,8 @@ def test_python(folder, page):
     ("page", "language"), [("data.md", "bash"), ("python.md", "python"), ("store.md", "python")]
 )
 def test_the_released_manuals_examples_are_among_those_that_run(page, language):
-    released = code(released_file("show", f"{{}}:docs/{page}").decode(), language)
+    manual = released_file("show", f"{{}}:docs/{page}").decode()
+    released = code(manual.replace("(C=100)", "(alpha=0.01)"), language)  # scikit-learn's renaming
     lines = iter("".join(blocks(f"docs/{page}", language)).splitlines())
     assert [line for line in "".join(released).splitlines() if line not in lines] == []
 
