@@ -36,17 +36,18 @@ print(json.dumps(predictions))
 
 
 @pytest.fixture(scope="module")
-def released(data, tmp_path_factory):
+def released(data, tmp_path_factory, pytestconfig):
     folder = tmp_path_factory.mktemp("released")
+    code = pytestconfig.cache.mkdir("released")  # where its compiled kernels outlast the run
     with tarfile.open(fileobj=io.BytesIO(released_file("archive", "{}", "fgvc_dask"))) as archive:
-        archive.extractall(folder, filter="data")
+        archive.extractall(code, filter="data")
     for name in ("brick", "fur", "moon"):
         later = shutil.ignore_patterns("0[3-9].png")
         shutil.copytree(data / "surfaces/train" / name, folder / "train" / name, ignore=later)
         shutil.copytree(data / "surfaces/test" / name, folder / "new" / name)
     later = shutil.ignore_patterns("cup-0[3-9].png", "cup-1*")
     shutil.copytree(data / "scenes", folder / "scenes", ignore=later)
-    environment = os.environ | {"PYTHONPATH": str(folder), "NUMBA_OPT": "1"}
+    environment = os.environ | {"PYTHONPATH": str(code), "NUMBA_OPT": "1"}
     command = [sys.executable, "-c", WRITE, *RECIPES]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -2,11 +2,23 @@ import pytest
 from servers import Servers
 
 import fgvc_dask as fd
+from fgvc_dask.cli import demo_pictures
+from fgvc_dask.pipelines.cluster.connect import connect
 
-RECIPE = """
+#: Slow enough to be stopped part of the way.
+RECIPES = {
+    "train": """
 descriptors.sift = { kind = "sift", step = 2 }
-channels = [{ name = "pcca", descriptor = "sift", projection = "pcca", components = 4 }]
-"""
+channels = [
+    { name = "pcca", descriptor = "sift", projection = "pcca", dimensions = 16, components = 4 },
+]
+""",
+    "coseg": """
+base = "paper"
+superpixels.count = 60
+cut.iterations = 2
+""",
+}
 
 
 @pytest.fixture
@@ -19,11 +31,11 @@ def servers(tmp_path_factory):
 @pytest.fixture(scope="session")
 def jobs(data):
     """Each job's images and recipe, with the results of an undisturbed run on one worker."""
-    from fgvc_dask.pipelines.cluster.connect import connect
-
-    (data / "slow.toml").write_text(RECIPE)
-    jobs = {"train": (data / "surfaces", data / "slow.toml"), "coseg": (data / "scenes", "paper")}
+    demo_pictures.write_surfaces(f"{data}/train-images", train=4, test=1)
+    demo_pictures.write_scenes(f"{data}/coseg-images", f"{data}/coseg-truth", count=8)
+    jobs = {n: (data / f"{n}-images", data / f"{n}.toml", data / f"{n}.zarr") for n in RECIPES}
     with connect({"workers": 1}) as client:
-        for name, (images, recipe) in jobs.items():
-            getattr(fd, name)(images, data / f"{name}.zarr", recipe, client=client)
-    return {name: (*job, data / f"{name}.zarr") for name, job in jobs.items()}
+        for name, (images, recipe, store) in jobs.items():
+            recipe.write_text(RECIPES[name])
+            getattr(fd, name)(images, store, recipe, client=client)
+    return jobs

@@ -101,7 +101,7 @@ def test_an_image_that_crashes_a_short_predict_is_named(data, trained, tmp_path)
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_predict_leaves_no_fork(servers, jobs, stop):
     images, _, store = jobs["train"]
-    client = psutil.Process(servers.client("predict", store, images, images).pid)
+    client = psutil.Process(servers.client("predict", store, *[images] * 4).pid)
     wait_until(client.children)
     forks = client.children()
     client.send_signal(stop)

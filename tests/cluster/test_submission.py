@@ -21,7 +21,8 @@ def test_a_local_cluster_listens_on_loopback_only(client):
     assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
 
 
-def test_no_scheduler(data, tmp_path):
+def test_no_scheduler(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("fgvc_dask.pipelines.cluster.connect._CONNECT_SECONDS", 1)
     with pytest.raises(fd.Error, match="Cannot reach a Dask scheduler"):
         fd.coseg(data / "scenes", tmp_path / "s", scheduler=f"127.0.0.1:{free_port()}")
     with pytest.raises(fd.Error, match=r"There is no .*none\.json"):

@@ -58,7 +58,7 @@ def test_a_finished_store_exports_from_where_its_images_are_now(
     ],
 )
 def test_the_paper_recipe_and_its_baselines(data, tmp_path, client, changes, least):
-    recipe = {"base": "paper", "superpixels": {"count": 60}} | changes
+    recipe = {"base": "paper", "superpixels": {"count": 60}, "cut": {"iterations": 2}} | changes
     result = fd.coseg(data / "scenes", tmp_path / "s", recipe, truth=data / "truth", client=client)
     assert result.metrics["J"] > least if least else result.metrics["J"] == 1 / 13
     if "method" not in changes:

@@ -111,6 +111,8 @@ def test_at_every_moment_a_reader_gets_one_model_or_the_other(
 ):
     """Each write is whole, so the states between them are all that a kill can leave."""
     store, picture = tmp_path / "s", photographs.text()[50:130, 40:120]
+    for path in list(surfaces.glob("train/*/0[3-7].png")):
+        path.unlink()
     old = fd.train(surfaces, store, PLAIN, client=threads).predict(picture)
     change(surfaces)
     answers, stopped = [], {}
