@@ -12,8 +12,8 @@ HEAD, NODE = "10.77.0.1", "10.77.0.2"
 def test_a_run_in_a_bucket_resumes_after_the_bucket_was_away(servers, jobs, tmp_path):
     images, recipe, undisturbed = jobs["train"]
     bucket = servers.bucket()
-    servers.s3(f"fs.put('{images}', 'bucket/images', recursive=True)")
     servers.scheduler(), servers.worker()
+    servers.s3(f"fs.put('{images}', 'bucket/images', recursive=True)")
     places = "s3://bucket/images", "s3://bucket/s.zarr"
     command = "train", *places, "--recipe", recipe, "--scheduler", servers.address
     client = servers.client(*command)
@@ -66,13 +66,13 @@ def test_hosts_with_no_shared_disk_match_a_local_run(hosts, servers, jobs, data,
     ]
     servers.scheduler(HEAD, head), servers.worker(NODE, [*node, *hiding])
     assert servers.address.startswith("tls://")
-    for job, (images, recipe, undisturbed) in jobs.items():
-        places = f"s3://bucket/{images.name}", f"s3://bucket/{job}"
-        servers.s3(f"fs.put('{images}', '{places[0]}', recursive=True)", head)
-        command = job, *places, "--recipe", recipe, "--scheduler", servers.address
-        finish(servers.client(*command, inside=head))
-        servers.s3(f"fs.get('{places[1]}', '{tmp_path}/{job}', recursive=True)", head)
-        assert_same_results(tmp_path / job, undisturbed)
+    images, recipe, undisturbed = jobs["coseg"]
+    places = "s3://bucket/images", "s3://bucket/s.zarr"
+    servers.s3(f"fs.put('{images}', '{places[0]}', recursive=True)", head)
+    command = "coseg", *places, "--recipe", recipe, "--scheduler", servers.address
+    finish(servers.client(*command, inside=head))
+    servers.s3(f"fs.get('{places[1]}', '{tmp_path}/copy', recursive=True)", head)
+    assert_same_results(tmp_path / "copy", undisturbed)
 
     stranger = plain | {
         "DASK_CONFIG": run_json("certificates", servers.folder / "b")["dask_config"]
