@@ -67,7 +67,7 @@ def test_hosts_with_no_shared_disk_match_a_local_run(hosts, servers, jobs, data,
     servers.scheduler(HEAD, head), servers.worker(NODE, [*node, *hiding])
     assert servers.address.startswith("tls://")
     images, recipe, undisturbed = jobs["coseg"]
-    places = "s3://bucket/images", "s3://bucket/s.zarr"
+    places = f"s3://bucket/{images.name}", "s3://bucket/s.zarr"
     servers.s3(f"fs.put('{images}', '{places[0]}', recursive=True)", head)
     command = "coseg", *places, "--recipe", recipe, "--scheduler", servers.address
     finish(servers.client(*command, inside=head))
