@@ -139,14 +139,11 @@ def _mixture(x, components):
 
 def cca(_):
     """scikit-learn's own CCA iterates for hours. Its discriminant analysis finds the same axes."""
-    from cca_zoo.linear import RidgeCCA
-
     x = np.resize(fd.dense_sift(data.astronaut(), 1)[0], (1_000_000, 384))
     y = np.arange(len(x)) * 200 // len(x)
-    floats, one_hot = x.astype(np.float32), np.eye(200, dtype=np.float32)[y]
+    floats = x.astype(np.float32)
     peers = {
         "scikit-learn": lambda: LinearDiscriminantAnalysis("eigen", n_components=64).fit(floats, y),
-        "cca-zoo": lambda: RidgeCCA(64).fit([floats, one_hot]),
     }
     yield compare("CCA", "a million descriptors, 200 classes", lambda: fd.CCA(64).fit(x, y), peers)
 
