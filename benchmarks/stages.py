@@ -226,14 +226,19 @@ def deep(_):
 
     torch.set_num_threads(1)
     name = "facebook/dinov2-small"
-    ours, plain = Pretrained(model=name).pinned().load(), AutoModel.from_pretrained(name)
+    plain = AutoModel.from_pretrained(name)
     batch = np.stack([cv2.resize(photograph("500 × 375"), (224, 224))] * 8)
 
     @torch.inference_mode()
     def theirs():
         return plain(torch.from_numpy(batch).permute(0, 3, 1, 2) / 255).last_hidden_state.numpy()
 
-    peers = {"transformers": theirs}
-    yield compare(
-        "deep features", "8 images", lambda: list(map(ours.tokens, batch)), peers, seconds=6
-    )
+    for precision in ("float32", "int8"):
+        network = Pretrained(model=name, precision=precision).pinned().load()
+        yield compare(
+            f"deep features, {precision}",
+            "8 images",
+            lambda network=network: list(map(network.tokens, batch)),
+            {"transformers": theirs},
+            seconds=6,
+        )
